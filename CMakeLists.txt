@@ -1,0 +1,73 @@
+# libanyrt, shared and static. It needs no Python; under `pip install` it builds the package too.
+cmake_minimum_required(VERSION 3.20)
+project(anyrt VERSION 0.1.0 LANGUAGES C)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux"
+   OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|aarch64|arm64)$"
+   OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  message(FATAL_ERROR "anyrt supports 64-bit Linux on x86-64 and AArch64, "
+                      "not ${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+include(CheckSymbolExists)
+check_symbol_exists(__GLIBC__ "features.h" ANYRT_HAS_GLIBC)
+if(NOT ANYRT_HAS_GLIBC)
+  message(FATAL_ERROR "anyrt's loader needs glibc 2.28 or later; other C libraries are unsupported")
+endif()
+
+option(ANYRT_WERROR "Treat warnings as errors" OFF)
+set(ANYRT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers -fno-plt
+                    $<$<BOOL:${ANYRT_WERROR}>:-Werror>)
+# A value is written as two words. Reading it back as one vector stalls the processor.
+add_compile_options($<IF:$<C_COMPILER_ID:GNU>,-fno-tree-slp-vectorize,-fno-slp-vectorize>)
+if(ANYRT_SANITIZE)
+  add_compile_options(-g -fsanitize=${ANYRT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${ANYRT_SANITIZE})
+  if(ANYRT_SANITIZE MATCHES "address")
+    add_compile_definitions(ANYRT_NO_POOL)
+  endif()
+endif()
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS ffi/*.c ffi/*/*.c builtins_c/*.c)
+add_library(objects OBJECT ${runtime_sources})
+target_include_directories(objects PUBLIC ffi ffi/include PRIVATE builtins_c)
+# The thread's state is read on every call, and this model makes that a single load.
+target_compile_options(objects PRIVATE -ftls-model=initial-exec -fno-semantic-interposition)
+set(system_libraries m dl pthread)
+
+add_library(anyrt SHARED $<TARGET_OBJECTS:objects>)
+target_link_libraries(anyrt PRIVATE ${system_libraries})
+# Threads and forks call back into the library, so it must never be unloaded.
+target_link_options(anyrt PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,nodelete)
+
+# One object with its internal names made local: they cannot clash with the host's, and the linker
+# cannot drop the builtins.
+add_custom_command(
+  OUTPUT anyrt.o
+  COMMAND ${CMAKE_LINKER} -r $<TARGET_OBJECTS:objects> -o anyrt.o
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden anyrt.o
+  DEPENDS objects $<TARGET_OBJECTS:objects>
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(anyrt_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/anyrt.o)
+set_target_properties(anyrt_static PROPERTIES OUTPUT_NAME anyrt EXPORT_NAME static LINKER_LANGUAGE C)
+target_link_libraries(anyrt_static INTERFACE ${system_libraries})
+
+foreach(library anyrt anyrt_static)
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/ffi/include> $<INSTALL_INTERFACE:include>)
+endforeach()
+
+if(SKBUILD)
+  include(cmake/python.cmake)
+else()
+  include(cmake/install.cmake)
+endif()

@@ -1,0 +1,56 @@
+// What the Python package needs beyond the public API. It is one exported table, with no promise of
+// stability: the package and the library are always built together.
+#ifndef ANYRT_BRIDGE_BRIDGE_H_
+#define ANYRT_BRIDGE_BRIDGE_H_
+
+#include <anyrt/anyrt.h>
+
+struct FunctionSpec;
+struct Shadows;
+
+typedef struct AnyrtBridge {
+  // Descriptions come as nested arrays and maps; describe.c has their forms.
+  int (*describe_type)(const AnyrtType *type, AnyrtAny *out);
+  int (*describe_function)(const AnyrtFunction *function, AnyrtAny *out);
+  int (*describe_module)(AnyrtModule *module, AnyrtAny *out);
+  int (*describe_executable)(AnyrtModule *module, AnyrtAny *out);
+  int (*describe_device_code)(AnyrtModule *module, AnyrtAny *out);
+  int (*describe_vm)(AnyrtVm *vm, AnyrtAny *out);
+  int (*describe_class)(const char *key, const void *object, AnyrtAny *out);
+
+  // `claim` is a Claim of core/registry.h.
+  int (*register_python)(const char *name, AnyrtFunction *function, int claim);
+  void (*uncover)(const char *name, const AnyrtFunction *function);
+  int (*owning_module)(const char *name, AnyrtAny *out);
+
+  int (*module_read)(const char *path, AnyrtModule **out);
+  int (*load_bytes)(const char *path, AnyrtSpan content, AnyrtModule **out);
+  int (*load_original)(AnyrtModule *module, AnyrtAny *out);
+
+  // Records the calls that this thread's runs make. Each gives five values in one flat array: its
+  // name, whether it is a kernel, its start and end in nanoseconds, and where its caller's start.
+  int (*profile_start)(void);
+  int (*profile_stop)(AnyrtAny *out);
+
+  int64_t (*blocks_in_use)(void);
+
+  // For the call path; see the headers in core/ and vm/.
+  void (*set_poll)(int (*poll)(void), unsigned long thread);
+  void (*object_delete)(void *object, int flags);
+  int (*opaque_new)(int32_t type, void *context, AnyrtDestructor destroy, AnyrtObject *keeper,
+                    AnyrtObject **out);
+  int (*function_new)(const struct FunctionSpec *spec, AnyrtObject *keeper, AnyrtFunction **out);
+  int (*error_new)(AnyrtSpan kind, AnyrtSpan message, AnyrtObject *context, AnyrtError **out);
+  AnyrtSpan (*error_notes)(const AnyrtError *error);
+  int (*tensor_wrap)(const DLTensor *source, uint32_t access, void *context,
+                     AnyrtDestructor destroy, AnyrtObject *keeper, AnyrtTensor **out);
+  int (*tensor_take_legacy)(DLManagedTensor *managed, AnyrtTensor **out);
+  int (*tensor_to_legacy)(AnyrtTensor *tensor, DLManagedTensor **out);
+  int (*shadows_new)(const AnyrtAny *args, int32_t count, struct Shadows *out);
+  int (*shadows_open)(struct Shadows *shadows, int32_t index);
+  int (*shadows_close)(struct Shadows *shadows, int status, const char *function, AnyrtAny *result);
+} AnyrtBridge;
+
+ANYRT_API const AnyrtBridge anyrt_private_bridge;
+
+#endif

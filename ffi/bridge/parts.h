@@ -1,0 +1,18 @@
+// The functions behind the table of bridge.h.
+#ifndef ANYRT_BRIDGE_PARTS_H_
+#define ANYRT_BRIDGE_PARTS_H_
+
+#include "bridge/bridge.h"
+
+int describe_type(const AnyrtType *type, AnyrtAny *out);
+int describe_function(const AnyrtFunction *function, AnyrtAny *out);
+int describe_module(AnyrtModule *module, AnyrtAny *out);
+int describe_executable(AnyrtModule *module, AnyrtAny *out);
+int describe_device_code(AnyrtModule *module, AnyrtAny *out);
+int describe_vm(AnyrtVm *vm, AnyrtAny *out);
+int describe_class(const char *key, const void *object, AnyrtAny *out);
+
+int profile_start(void);
+int profile_stop(AnyrtAny *out);
+
+#endif

@@ -1,0 +1,59 @@
+// Times the calls that one thread's runs make.
+#include <stdlib.h>
+
+#include "bridge/parts.h"
+#include "core/error.h"
+#include "vm/run.h"
+
+enum { NAME, IS_KERNEL, START, END, OUTER, FIELDS };
+
+typedef struct Profile {
+  Observer observer;
+  AnyrtArray *events;  // FIELDS values for each call
+  int64_t open;        // where the innermost unfinished call's start; -1 if there is none
+  bool failed;
+} Profile;
+
+static void before(Observer *observer, const char *name, bool is_kernel) {
+  Profile *profile = (Profile *)observer;
+  AnyrtAny event[] = {anyrt_any_string(name), anyrt_any_bool(is_kernel), anyrt_any_int(0),
+                      anyrt_any_int(0), anyrt_any_int(profile->open)};
+  profile->open = (int64_t)profile->events->size;
+  for (size_t i = 0; i < FIELDS && !profile->failed; i++)
+    profile->failed = array_append(profile->events, event[i]);
+  if (!profile->failed)
+    profile->events->values[profile->open + START].as.i = clock_now(CLOCK_MONOTONIC);
+}
+
+static void after(Observer *observer) {
+  Profile *profile = (Profile *)observer;
+  if (profile->failed) return;
+  AnyrtAny *event = &profile->events->values[profile->open];
+  event[END].as.i = clock_now(CLOCK_MONOTONIC);
+  profile->open = event[OUTER].as.i;
+}
+
+int profile_start(void) {
+  if (current_observer || current_run)
+    return anyrt_raise("RuntimeError", "a profile cannot start inside a run or another profile");
+  Profile *profile = allocate(1, sizeof *profile);
+  if (!profile || anyrt_array_new(0, &profile->events)) {
+    free(profile);
+    return -1;
+  }
+  profile->observer = (Observer){before, after};
+  profile->open = -1;
+  current_observer = &profile->observer;
+  return 0;
+}
+
+int profile_stop(AnyrtAny *out) {
+  Profile profile = *(Profile *)current_observer;
+  free(current_observer);
+  current_observer = NULL;
+  if (!profile.failed)
+    *out = anyrt_any_object(profile.events);
+  else
+    object_release(profile.events);
+  return profile.failed ? error_out_of_memory() : 0;
+}

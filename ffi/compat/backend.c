@@ -1,0 +1,179 @@
+// What compiled kernels ask of their runtime: scratch memory, calls by name, and in compiled mode
+// access to the registers.
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "compat/compat.h"
+#include "core/device.h"
+#include "core/error.h"
+#include "core/registry.h"
+#include "loader/missing.h"
+#include "vm/run.h"
+
+// A kernel frees a workspace without saying its size, so that is kept in front of it.
+static void *allocate_workspace(int type, int id, uint64_t bytes, int code, int bits) {
+  (void)code, (void)bits;
+  if (type != kDLCPU) {
+    const AnyrtDeviceTable *table = device_table(anyrt_device((DLDeviceType)type, id));
+    void *memory;
+    return table && table->allocate(id, bytes ? bytes : 1, &memory) == 0 ? memory : NULL;
+  }
+  size_t size = bytes > PTRDIFF_MAX ? SIZE_MAX : bytes + ALIGNMENT;
+  char *block = pool_allocate(size);
+  return block ? (char *)memcpy(block, &size, sizeof size) + ALIGNMENT : NULL;
+}
+
+static int free_workspace(int type, int id, void *memory) {
+  if (type != kDLCPU) {
+    const AnyrtDeviceTable *table = device_table(anyrt_device((DLDeviceType)type, id));
+    if (table) table->free(id, memory);
+    return table ? 0 : -1;
+  }
+  size_t *block = (size_t *)((char *)memory - ALIGNMENT);
+  pool_free(block, *block);
+  return 0;
+}
+
+// A kernel keeps what it has looked up for good. So it gets a forwarder, which finds the name anew
+// when the registry has changed: overrides and reloads then reach it too.
+typedef struct Forwarder {
+  AnyrtModule *module;     // which owns the forwarder
+  AnyrtFunction *builtin;  // what the name last meant, if that was a builtin; those are never freed
+  uint64_t version;        // of the registry, when `builtin` was last found
+  char name[];
+} Forwarder;
+
+static int raise_missing(const AnyrtModule *module, const char *name) {
+  Missing missing = {.module = module};
+  if (missing_add(&missing, name, "machine code") == 0) {
+    Text text = {0};
+    text_printf(&text, "cannot run '%s': a function that it calls by name was not found",
+                module_label(module));
+    missing_raise(&missing, &text);
+  }
+  missing_free(&missing);
+  return -1;
+}
+
+static int forward(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
+  Forwarder *forwarder = context;
+  if (current_run) ANYRT_TRY(run_check(current_run));
+  uint64_t version = registry_version();
+  if (__atomic_load_n(&forwarder->version, __ATOMIC_ACQUIRE) == version) {
+    return anyrt_function_call(__atomic_load_n(&forwarder->builtin, __ATOMIC_RELAXED), args, count,
+                               result);
+  }
+  AnyrtFunction *function = registry_find(forwarder->name, NULL);
+  if (!function) return raise_missing(forwarder->module, forwarder->name);
+  if (function_spec(function).flags & FUNCTION_BUILTIN) {
+    runtime_lock();
+    if (registry_version() == version) {
+      __atomic_store_n(&forwarder->builtin, function, __ATOMIC_RELAXED);
+      __atomic_store_n(&forwarder->version, version, __ATOMIC_RELEASE);
+    }
+    runtime_unlock();
+  }
+  int status = anyrt_function_call(function, args, count, result);
+  object_release(function);
+  return status;
+}
+
+static int find_embedded(AnyrtModule *module, const char *name, AnyrtFunction **out) {
+  AnyrtAny key = anyrt_any_string(name);
+  *out = NULL;
+  for (size_t i = 0; i < module->embedded_count && !*out; i++) {
+    const AnyrtMap *functions;
+    ANYRT_TRY(embedded_load(&module->embedded[i], &functions));
+    const AnyrtAny *found = anyrt_map_find(functions, &key);
+    if (found && found->type == ANYRT_FUNCTION) *out = found->as.function;
+  }
+  return 0;
+}
+
+// `*out` is borrowed from the module.
+static int look_up(AnyrtModule *module, const char *name, AnyrtFunction **out) {
+  if (!module)
+    return anyrt_raise("RuntimeError", "'%s' was looked up with no library context", name);
+  AnyrtFunction *function;
+  ANYRT_TRY(find_embedded(module, name, &function));
+  if (!function) {
+    if (!(function = registry_find(name, NULL))) return raise_missing(module, name);
+    object_release(function);
+    Forwarder *forwarder = allocate(1, sizeof *forwarder + strlen(name) + 1);
+    if (!forwarder) return -1;
+    forwarder->module = module;
+    strcpy(forwarder->name, name);
+    ANYRT_TRY(anyrt_function_new("<by name>", NULL, NULL, 0, forward, forwarder, free, &function));
+    int status = module_hold(module, function);
+    object_release(function);
+    ANYRT_TRY(status);
+  }
+  *out = function;
+  return 0;
+}
+
+static pthread_mutex_t once_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static void reset_once_lock(void) {
+  once_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+void backend_init(void) { pthread_atfork(NULL, NULL, reset_once_lock); }
+
+static int init_once(void **slot, int (*init)(void **out)) {
+  if (__atomic_load_n(slot, __ATOMIC_ACQUIRE)) return 0;
+  pthread_mutex_lock(&once_lock);
+  void *handle = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+  int status = handle ? 0 : init(&handle);
+  if (status == 0) __atomic_store_n(slot, handle, __ATOMIC_RELEASE);
+  pthread_mutex_unlock(&once_lock);
+  return status;
+}
+
+static int deinit_once(void **slot, int (*deinit)(void *handle)) {
+  void *handle = __atomic_exchange_n(slot, NULL, __ATOMIC_ACQ_REL);
+  return handle ? deinit(handle) : 0;
+}
+
+static int check_signals(void) { return current_run ? run_check(current_run) : 0; }
+
+// Compiled code hands registers straight to its kernels, so one that a kernel could not use, such
+// as a callback's result, is replaced by a copy here.
+static int set_packed_argument(AnyrtAny *list, int index, AnyrtAny *args, int position) {
+  AnyrtAny *value = &list[index];
+  const DLTensor *tensor = anyrt_any_as_dltensor(value);
+  if (tensor && unlikely(!any_fits_kernel(value))) {
+    AnyrtTensor *copy;
+    args[position] = anyrt_any_none();  // the kernel refuses that, should the status go unread
+    ANYRT_TRY(anyrt_tensor_copy(tensor, tensor->device, &copy));
+    any_release(value);
+    *value = anyrt_any_object(copy);
+  }
+  args[position] = *value;
+  return 0;
+}
+
+static int move_from_return(AnyrtAny *list, int index, AnyrtAny *args, int position) {
+  any_release(&list[index]);
+  list[index] = args[position];
+  args[position] = anyrt_any_none();
+  return 0;
+}
+
+static int reset_item(AnyrtAny *list, int index) {
+  anyrt_any_release(&list[index]);
+  return 0;
+}
+
+const Binding backend_bindings[] = {
+    BIND_FOR_KERNELS("TVMBackendAllocWorkspace", allocate_workspace),
+    BIND_FOR_KERNELS("TVMBackendFreeWorkspace", free_workspace),
+    BIND_FOR_KERNELS("TVMFFIEnvModLookupFromImports", look_up),
+    BIND_FOR_KERNELS("TVMBackendGetFuncFromEnv", look_up),  // its name up to TVM 0.25
+    BIND_FOR_KERNELS("TVMFFIHandleInitOnce", init_once),
+    BIND("TVMFFIHandleDeinitOnce", deinit_once),
+    BIND("TVMFFIEnvCheckSignals", check_signals),
+    BIND_FOR_KERNELS("TVMBackendAnyListSetPackedArg", set_packed_argument),
+    BIND_FOR_KERNELS("TVMBackendAnyListMoveFromPackedReturn", move_from_return),
+    BIND_FOR_KERNELS("TVMBackendAnyListResetItem", reset_item),
+    {0},
+};

@@ -1,0 +1,284 @@
+// The call path: check the arguments, run the body, check what came of it.
+#include <stdlib.h>
+
+#include "core/class.h"
+#include "core/device.h"
+#include "core/error.h"
+#include "core/function.h"
+#include "core/shadow.h"
+#include "core/value.h"
+
+static bool declares_parameters(const Node *signature) {
+  return signature && !(signature->flags & NODE_OPAQUE);
+}
+
+static const Node *next_parameter(const Node *parameter) {
+  return parameter->flags & NODE_VARIADIC ? parameter : parameter->next;
+}
+
+void signature_arity(const Node *signature, int32_t *least, int32_t *most) {
+  *least = 0;
+  *most = ANYRT_MAX_ARGUMENTS;
+  if (!declares_parameters(signature)) return;
+  *most = signature->count;
+  for (const Node *parameter = signature->first; parameter; parameter = parameter->next) {
+    *least += !(parameter->flags & (NODE_VARIADIC | NODE_DEFAULT | NODE_OPTIONAL));
+    if (parameter->flags & NODE_VARIADIC) *most = ANYRT_MAX_ARGUMENTS;
+  }
+}
+
+void signature_explain_count(const Node *signature, int32_t count, Text *text) {
+  int32_t least, most;
+  signature_arity(signature, &least, &most);
+  if (least == most) {
+    text_printf(text, "takes %d argument%s, got %d", least, least == 1 ? "" : "s", count);
+  } else if (most == ANYRT_MAX_ARGUMENTS && count < least) {
+    text_printf(text, "takes %d or more arguments, got %d", least, count);
+  } else {
+    text_printf(text, "takes %d to %d arguments, got %d", least, most, count);
+  }
+  if (count < 0 || count >= least) return;
+  const Node *parameter = signature->first;
+  while (count--) parameter = parameter->next;
+  if (parameter->label.size) text_printf(text, "; '%.*s' is missing", SPAN_ARGS(parameter->label));
+}
+
+// Starts a message with the function's name and signature.
+static Text about(const FunctionSpec *spec) {
+  Text text = {0};
+  text_printf(&text, "%s", spec->name);
+  if (spec->signature) text_printf(&text, "%.*s", SPAN_ARGS(spec->signature->text));
+  text_printf(&text, ": ");
+  return text;
+}
+
+int spec_failed(const FunctionSpec *spec, int status, uint64_t raised) {
+  if (this_thread.raised == raised || !this_thread.error) {
+    return anyrt_raise("RuntimeError", "%s failed with status %d and set no error", spec->name,
+                       status);
+  }
+  // A Python exception has a traceback, from which the native frames would otherwise be missing.
+  const AnyrtObject *context = this_thread.error->context;
+  if (context && context->type == TYPE_PYTHON && spec->name[0] != '<') {
+    anyrt_error_add_note("in %s", spec->name);
+  }
+  return -1;
+}
+
+static bool is_well_formed(const AnyrtAny *value) {
+  if (!class_at(value->type) || (value->type > ANYRT_SMALL_BYTES && value->type < ANYRT_OBJECT)) {
+    return false;
+  }
+  if (value->type == ANYRT_SMALL_STRING || value->type == ANYRT_SMALL_BYTES) {
+    return value->small_size < sizeof value->as.small;
+  }
+  if (value->type < ANYRT_DLTENSOR) return true;
+  if ((uintptr_t)value->as.pointer < 4096) return false;  // a small int, by mistake
+  return value->type < ANYRT_OBJECT || value->as.object->type == value->type;
+}
+
+// Makes an owned value of the declared type from what a body returned, which it consumes.
+static int finish_result(const FunctionSpec *spec, AnyrtAny *value, Scope *scope, AnyrtAny *out) {
+  if (!is_well_formed(value)) {
+    return anyrt_raise("RuntimeError", "%s returned a malformed value, of type index %d",
+                       spec->name, value->type);
+  }
+  if (value->type == ANYRT_ERROR && (spec->flags & FUNCTION_FOREIGN)) {
+    return anyrt_error_raise_take(value->as.pointer);  // how C++ returns a failed Expected<T>
+  }
+  const Node *type = spec->signature ? spec->signature->result : NULL;
+  Fit fit = type ? type_fit(type, value, scope) : FIT_AS_IS;
+  if (fit == FIT_AS_IS && !any_is_borrowed(value)) {
+    *out = *value;
+    return 0;
+  }
+  int status;
+  if (fit) {
+    scope->borrow = false;
+    status = type ? type_convert(type, value, scope, out) : anyrt_any_copy(value, out);
+  } else {
+    Text text = about(spec);
+    text_printf(&text, "the result must be ");
+    type_explain(type, value, scope, &text);
+    status = error_raise_text("TypeError", &text, NULL);
+  }
+  any_release(value);
+  return status;
+}
+
+// Runs the body on arguments that have been checked.
+static inline int run(const FunctionSpec *spec, const AnyrtAny *args, int32_t count, Scope *scope,
+                      AnyrtAny *result) {
+  uint64_t raised = this_thread.raised;
+  AnyrtAny value = anyrt_any_none();
+  int status = spec->body(spec->context, args, count, &value);
+  if (unlikely(status != 0)) return spec_failed(spec, status, raised);
+  bool scalar = (uint32_t)value.type <= ANYRT_DEVICE;
+  if (likely(scalar && (!spec->signature || value.type == spec->signature->result->exact))) {
+    *result = anyrt_any_of(value.type, value.as.i);
+    return 0;
+  }
+  return finish_result(spec, &value, scope, result);
+}
+
+static int raise_argument(const FunctionSpec *spec, int32_t index, const Node *parameter,
+                          const AnyrtAny *value, Scope *scope) {
+  Text text = about(spec);
+  text_printf(&text, "argument %d ", index + 1);
+  if (parameter->label.size) text_printf(&text, "'%.*s' ", SPAN_ARGS(parameter->label));
+  text_printf(&text, "expects ");
+  type_explain(parameter, value, scope, &text);
+  return error_raise_text("TypeError", &text, NULL);
+}
+
+static int check_arguments(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
+                           Scope *scope) {
+  const Node *parameter = spec->signature->first;
+  for (int32_t i = 0; i < count; i++, parameter = next_parameter(parameter)) {
+    if (!type_fit(parameter, &args[i], scope)) {
+      return raise_argument(spec, i, parameter, &args[i], scope);
+    }
+  }
+  return 0;
+}
+
+// The path for arguments that need converting, defaults or an error.
+static int call_converting(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
+                           AnyrtAny *result) {
+  Scope scope;
+  scope_init(&scope);
+  ANYRT_TRY(check_arguments(spec, args, count, &scope));
+  if (scope.deferred) ANYRT_TRY(check_arguments(spec, args, count, &scope));
+
+  size_t room = (size_t)(count > spec->signature->count ? count : spec->signature->count);
+  Arguments all;
+  ANYRT_TRY(arguments_reserve(&all, 2 * room));
+  AnyrtAny *passed = all.values, *made = passed + room;
+  int32_t done = 0, made_count = 0, status = 0;
+  const Node *parameter = spec->signature->first;
+  for (; done < count; done++, parameter = next_parameter(parameter)) {
+    passed[done] = args[done];
+    if (type_fit(parameter, &args[done], &scope) == FIT_AS_IS) continue;
+    scope.borrow = true;
+    if ((status = type_convert(parameter, &args[done], &scope, &passed[done]))) break;
+    made[made_count++] = passed[done];
+    // Still bare, so that the callee knows that the memory is borrowed.
+    if (args[done].type == ANYRT_DLTENSOR)
+      passed[done] = anyrt_any_dltensor(&passed[done].as.tensor->dl);
+  }
+  for (; parameter && (parameter->flags & NODE_DEFAULT); parameter = parameter->next) {
+    passed[done++] = parameter->fallback;
+  }
+  if (status == 0) status = run(spec, passed, done, &scope, result);
+  while (made_count) any_release(&made[--made_count]);
+  arguments_free(&all);
+  return status;
+}
+
+// Whether the value is, or holds, a tensor that must not be written to.
+static bool holds_read_only(const AnyrtAny *value, int depth) {
+  int64_t bytes;
+  if (value->type == ANYRT_TENSOR) return !(any_tensor_traits(value, &bytes) & TENSOR_UNGUARDED);
+  if (depth == ANYRT_MAX_NESTING) return false;
+  // Lists and dicts are C++'s own, and may hold themselves.
+  for (size_t i = 0; value->type == ANYRT_ARRAY && i < value->as.array->size; i++) {
+    if (holds_read_only(&value->as.array->values[i], depth + 1)) return true;
+  }
+  const AnyrtAny *pair = NULL;
+  while (value->type == ANYRT_MAP && (pair = anyrt_map_next(value->as.map, pair))) {
+    if (holds_read_only(&pair[1], depth + 1)) return true;
+  }
+  return false;
+}
+
+static int check_foreign(const FunctionSpec *spec, const AnyrtAny *args, int32_t count) {
+  for (int32_t i = 0; i < count; i++) {
+    if (args[i].type >= ANYRT_TENSOR && holds_read_only(&args[i], 0)) {
+      return anyrt_raise("TypeError",
+                         "%s: argument %d is a read-only tensor, and the function declares no "
+                         "signature to say that it only reads; pass a writable copy",
+                         spec->name, i + 1);
+    }
+  }
+  return 0;
+}
+
+// Gives a kernel shadows of the tensors that it could not handle.
+static int call_kernel(const FunctionSpec *spec, const AnyrtAny *args, int32_t count, Scope *scope,
+                       AnyrtAny *result) {
+  Shadows shadows;
+  ANYRT_TRY(shadows_new(args, count, &shadows));
+  DLDevice device = ANYRT_CPU;
+  int status = 0;
+  for (int32_t i = 0; i < count && status == 0; i++) {
+    const DLTensor *tensor = anyrt_any_as_dltensor(&args[i]);
+    if (tensor && tensor->device.device_type != kDLCPU) device = tensor->device;
+    if (any_fits_kernel(&args[i])) continue;
+    // A kernel would take any pointer for a tensor.
+    status = tensor ? shadows_open(&shadows, i)
+                    : anyrt_raise("TypeError",
+                                  "kernel %s: argument %d expects a tensor or a number, got %s",
+                                  spec->name, i + 1, anyrt_any_type_key(&args[i]));
+  }
+  AnyrtAny value = anyrt_any_none();
+  if (status == 0) status = run(spec, shadows.args, count, scope, &value);
+  if (status == 0) status = anyrt_device_synchronize(device);
+  ANYRT_TRY(shadows_close(&shadows, status, spec->name, &value));
+  *result = value;
+  return 0;
+}
+
+static int call_with_care(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
+                          AnyrtAny *result) {
+  if (thread_stack_may_be_low()) ANYRT_TRY(thread_check_stack());
+  int32_t least, most;
+  signature_arity(spec->signature, &least, &most);
+  if (count < least || count > most) {
+    Text text = about(spec);
+    signature_explain_count(spec->signature, count, &text);
+    return error_raise_text("TypeError", &text, NULL);
+  }
+  if (declares_parameters(spec->signature)) return call_converting(spec, args, count, result);
+  Scope scope;
+  scope_init(&scope);
+  if (spec->flags & FUNCTION_KERNEL) return call_kernel(spec, args, count, &scope, result);
+  if (spec->flags & FUNCTION_FOREIGN) ANYRT_TRY(check_foreign(spec, args, count));
+  return run(spec, args, count, &scope, result);
+}
+
+// Whether the body can have the arguments as they are.
+static inline bool ready(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
+                         Scope *scope) {
+  if (unlikely((uint32_t)count > ANYRT_MAX_ARGUMENTS)) return false;
+  if (!spec->signature) return !(spec->flags & (FUNCTION_FOREIGN | FUNCTION_KERNEL));
+  const Node *parameter = spec->signature->first;
+  for (int32_t i = 0; i < count; i++, parameter = next_parameter(parameter)) {
+    if (unlikely(!parameter)) return false;
+    if (likely(args[i].type == parameter->exact) || parameter->kind == NODE_ANY) continue;
+    if (type_fit(parameter, &args[i], scope) != FIT_AS_IS || scope->deferred) return false;
+  }
+  return likely(!parameter) || (parameter->flags & NODE_VARIADIC);
+}
+
+static inline int call(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
+                       AnyrtAny *result) {
+  Scope scope;
+  scope_init(&scope);
+  if (unlikely(thread_stack_may_be_low() || !ready(spec, args, count, &scope))) {
+    return call_with_care(spec, args, count, result);
+  }
+  return run(spec, args, count, &scope, result);
+}
+
+int spec_call(const FunctionSpec *spec, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
+  return call(spec, args, count, result);
+}
+
+int anyrt_function_call(AnyrtFunction *function, const AnyrtAny *args, int32_t count,
+                        AnyrtAny *result) {
+  if (likely(object_is_ours(function))) {
+    return call(&((Function *)function)->spec, args, count, result);
+  }
+  FunctionSpec spec = function_spec(function);
+  return call_with_care(&spec, args, count, result);
+}

@@ -1,0 +1,384 @@
+// The casts. Every check of an argument, in any language, ends here.
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/class.h"
+#include "core/device.h"
+#include "core/error.h"
+#include "core/names.h"
+#include "core/type.h"
+#include "core/value.h"
+
+static Fit worse(Fit a, Fit b) { return a < b ? a : b; }
+
+// Fails, and says why if that is wanted.
+#define REFUSE(scope, ...) ((scope)->why ? text_printf((scope)->why, __VA_ARGS__) : (void)0, FIT_NO)
+
+static bool int_survives(int64_t i, DLDataType dtype) {
+  if (dtype.code == kDLBool) return i == 0 || i == 1;
+  if (dtype.code == kDLUInt) return i >= 0 && (dtype.bits == 64 || i >> dtype.bits == 0);
+  if (dtype.code == kDLInt) return i >> (dtype.bits - 1) == 0 || i >> (dtype.bits - 1) == -1;
+  double f = dtype.bits == 32 ? (double)(float)i : (double)i;
+  return f < 0x1p63 && (int64_t)f == i;
+}
+
+static Fit fit_prim(DLDataType dtype, const AnyrtAny *value) {
+  if (value->type == ANYRT_FLOAT) {
+    if (dtype.code != kDLFloat) return FIT_NO;
+    if (dtype.bits == 64 || !isfinite(value->as.f)) return FIT_AS_IS;
+    if (fabs(value->as.f) >= 0x1.ffffffp127) return FIT_NO;  // rounds to infinity
+    return (double)(float)value->as.f == value->as.f ? FIT_AS_IS : FIT_CONVERTED;
+  }
+  if (value->type != ANYRT_INT && value->type != ANYRT_BOOL) return FIT_NO;
+  if (!int_survives(value->as.i, dtype)) return FIT_NO;
+  int32_t wanted = dtype.code == kDLBool ? ANYRT_BOOL : ANYRT_INT;
+  return dtype.code != kDLFloat && value->type == wanted ? FIT_AS_IS : FIT_CONVERTED;
+}
+
+static AnyrtAny convert_prim(DLDataType dtype, const AnyrtAny *value) {
+  if (dtype.code == kDLBool) return anyrt_any_bool(value->as.i);
+  if (dtype.code != kDLFloat) return anyrt_any_int(value->as.i);
+  double f = value->type == ANYRT_FLOAT ? value->as.f : (double)value->as.i;
+  return anyrt_any_float(dtype.bits == 32 ? (double)(float)f : f);
+}
+
+// Converts to the types whose `exact` says what they are. None of these conversions allocates.
+static Fit fit_plain(int32_t wanted, const AnyrtAny *value, AnyrtAny *out) {
+  if (wanted == ANYRT_BYTES) return any_is_bytes(value) ? FIT_AS_IS : FIT_NO;
+  *out = anyrt_any_of(wanted, 0);
+  if (wanted == ANYRT_POINTER) return value->type == ANYRT_NONE ? FIT_CONVERTED : FIT_NO;
+  if (!any_is_string(value)) return FIT_NO;
+  AnyrtSpan text = anyrt_any_span(value);
+  bool parsed = (wanted == ANYRT_DTYPE && dtype_parse(text, &out->as.dtype)) ||
+                (wanted == ANYRT_DEVICE && device_parse(text, 0, &out->as.device));
+  return parsed ? FIT_CONVERTED : FIT_NO;
+}
+
+typedef enum Evaluation { UNDEFINED, UNBOUND, KNOWN } Evaluation;
+
+static Evaluation evaluate(const Node *extent, const Scope *scope, int64_t *out) {
+  if (extent->kind != NODE_OPERATION) {
+    bool symbol = extent->kind == NODE_SYMBOL;
+    if (symbol && !(scope->bound >> extent->number & 1)) return UNBOUND;
+    *out = symbol ? scope->symbols[extent->number] : extent->number;
+    return KNOWN;
+  }
+  int64_t a, b;
+  Evaluation state = evaluate(extent->first, scope, &a);
+  if (state == KNOWN) state = evaluate(extent->first->next, scope, &b);
+  if (state != KNOWN) return state;
+  switch (extent->name.data[0]) {
+    case '+': return __builtin_add_overflow(a, b, out) ? UNDEFINED : KNOWN;
+    case '-': return __builtin_sub_overflow(a, b, out) ? UNDEFINED : KNOWN;
+    case '*': return __builtin_mul_overflow(a, b, out) ? UNDEFINED : KNOWN;
+    default: break;
+  }
+  if (b == 0 || (a == INT64_MIN && b == -1)) return UNDEFINED;
+  bool round_down = a % b != 0 && (a < 0) != (b < 0);  // as Python does
+  *out = extent->name.data[0] == '/' ? a / b - round_down : a % b + (round_down ? b : 0);
+  return KNOWN;
+}
+
+static Fit fit_extent(const Node *extent, int32_t axis, int64_t size, Scope *scope) {
+  if (extent->kind == NODE_UNKNOWN) return FIT_AS_IS;
+  int64_t wanted;
+  Evaluation state = evaluate(extent, scope, &wanted);
+  if (state == UNDEFINED) return REFUSE(scope, "; the extent of axis %d is undefined", axis);
+  if (state == KNOWN) {
+    return wanted == size ? FIT_AS_IS : REFUSE(scope, "; axis %d must be %" PRId64, axis, wanted);
+  }
+  if (extent->kind == NODE_SYMBOL) {
+    scope->symbols[extent->number] = size;
+    scope->bound |= (uint64_t)1 << extent->number;
+  } else {
+    scope->deferred = true;
+  }
+  return FIT_AS_IS;
+}
+
+static Fit fit_tensor(const Node *type, const AnyrtAny *value, Scope *scope) {
+  const DLTensor *tensor = anyrt_any_as_dltensor(value);
+  if (!tensor) return FIT_NO;
+  int64_t bytes;
+  uint32_t lacking = type->traits & ~any_tensor_traits(value, &bytes);
+  if (unlikely(lacking & TENSOR_VALID)) return REFUSE(scope, "; it is malformed");
+  if ((type->flags & NODE_STATES_DTYPE) && !anyrt_dtype_equal(type->dtype, tensor->dtype)) {
+    return FIT_NO;
+  }
+  if (type->ndim >= 0 && type->ndim != tensor->ndim) return FIT_NO;
+  DLDevice device = type->device;
+  if (device.device_id < 0) device.device_id = tensor->device.device_id;
+  if (device.device_type && unlikely(!device_equal(device, tensor->device))) {
+    return REFUSE(scope, "; it must be on %s", anyrt_device_name(device).text);
+  }
+  int32_t axis = 0;
+  for (const Node *extent = type->first; extent; extent = extent->next, axis++) {
+    if (!fit_extent(extent, axis, tensor->shape[axis], scope)) return FIT_NO;
+  }
+  if (likely(!lacking)) return FIT_AS_IS;
+  if (lacking & TENSOR_WRITABLE) return REFUSE(scope, "; it is read-only");
+  // What the callee wrote to a copy would be lost.
+  if ((lacking & TENSOR_DENSE) && (type->traits & TENSOR_WRITABLE)) {
+    return REFUSE(scope, "; it is not dense, and an output is never copied");
+  }
+  return FIT_CONVERTED;
+}
+
+static int convert_tensor(const Node *type, const AnyrtAny *value, Scope *scope, AnyrtAny *out) {
+  const DLTensor *source = anyrt_any_as_dltensor(value);
+  int64_t bytes;
+  uint32_t lacking = type->traits & ~any_tensor_traits(value, &bytes);
+  bool bare = value->type == ANYRT_DLTENSOR;
+  AnyrtTensor *tensor;
+  if ((lacking & TENSOR_DENSE) || (bare && !scope->borrow)) {
+    ANYRT_TRY(anyrt_tensor_copy(source, source->device, &tensor));
+  } else {  // only the header needs mending
+    AnyrtObject *keeper = bare ? NULL : object_retain(value->as.object);
+    ANYRT_TRY(tensor_wrap(source, TENSOR_ACCESS, NULL, NULL, keeper, &tensor));
+  }
+  *out = anyrt_any_object(tensor);
+  return 0;
+}
+
+// Shapes and arrays are both sequences, and each casts to the other.
+static bool is_sequence(const AnyrtAny *value) {
+  return any_is_array(value) || value->type == ANYRT_SHAPE;
+}
+
+static size_t sequence_size(const AnyrtAny *value) {
+  return value->type == ANYRT_SHAPE ? value->as.shape->size : value->as.array->size;
+}
+
+static AnyrtAny sequence_item(const AnyrtAny *value, size_t i) {
+  if (value->type == ANYRT_SHAPE) return anyrt_any_int(value->as.shape->values[i]);
+  return value->as.array->values[i];
+}
+
+static Fit refuse_item(const char *what, size_t i, const AnyrtAny *item, Scope *scope) {
+  if (scope->why) {
+    text_printf(scope->why, "; %s %zu is ", what, i);
+    any_describe(item, scope->why);
+  }
+  return FIT_NO;
+}
+
+static Fit fit_shape(const Node *type, const AnyrtAny *value, Scope *scope) {
+  if (!is_sequence(value)) return FIT_NO;
+  size_t size = sequence_size(value);
+  if (type->ndim >= 0 && (size_t)type->ndim != size) return FIT_NO;
+  const Node *extent = type->first;
+  for (size_t i = 0; i < size; i++) {
+    AnyrtAny item = sequence_item(value, i);
+    if (!fit_prim(anyrt_dtype(kDLInt, 64), &item)) return refuse_item("item", i, &item, scope);
+    if (extent && !fit_extent(extent, (int32_t)i, item.as.i, scope)) return FIT_NO;
+    if (extent) extent = extent->next;
+  }
+  return value->type == ANYRT_SHAPE ? FIT_AS_IS : FIT_CONVERTED;
+}
+
+static int convert_shape(const AnyrtArray *array, AnyrtAny *out) {
+  AnyrtShape *shape = shape_new(array->size);
+  if (!shape) return -1;
+  for (size_t i = 0; i < array->size; i++) ((int64_t *)shape->values)[i] = array->values[i].as.i;
+  *out = anyrt_any_object(shape);
+  return 0;
+}
+
+// The type of a container's next item; NULL stands for any.
+static const Node *next_item(const Node *type, const Node *item) {
+  return type->kind == NODE_TUPLE ? item->next : item;
+}
+
+static Fit fit_sequence(const Node *type, const AnyrtAny *value, Scope *scope) {
+  if (!is_sequence(value)) return FIT_NO;
+  size_t size = sequence_size(value), i = 0;
+  if (type->kind == NODE_TUPLE && size != (size_t)type->count) return FIT_NO;
+  Fit fit = any_is_array(value) ? FIT_AS_IS : FIT_CONVERTED;
+  const Node *wanted = type->first;
+  if (wanted && type->kind == NODE_LIST && fit == FIT_AS_IS) {
+    while (i < size && value->as.array->values[i].type == wanted->exact) i++;
+  }
+  for (; wanted && i < size; i++, wanted = next_item(type, wanted)) {
+    AnyrtAny item = sequence_item(value, i);
+    if (!(fit = worse(fit, type_fit(wanted, &item, scope)))) {
+      return refuse_item("item", i, &item, scope);
+    }
+  }
+  return fit;
+}
+
+static int convert_item(const Node *type, const AnyrtAny *item, Scope *scope, AnyrtAny *out) {
+  scope->borrow = false;  // a container outlives the call
+  return type ? type_convert(type, item, scope, out) : any_copy(item, out);
+}
+
+static int convert_sequence(const Node *type, const AnyrtAny *value, Scope *scope, AnyrtAny *out) {
+  AnyrtArray *array;
+  ANYRT_TRY(anyrt_array_new(sequence_size(value), &array));
+  const Node *wanted = type->first;
+  for (size_t i = 0; i < array->size; i++, wanted = next_item(type, wanted)) {
+    AnyrtAny item = sequence_item(value, i);
+    if (convert_item(wanted, &item, scope, &array->values[i]) != 0) {
+      object_release(array);
+      return -1;
+    }
+  }
+  *out = anyrt_any_object(array);
+  return 0;
+}
+
+static Fit fit_map(const Node *type, const AnyrtAny *value, Scope *scope) {
+  if (!any_is_map(value)) return FIT_NO;
+  Fit fit = FIT_AS_IS;
+  size_t i = 0;
+  for (const AnyrtAny *pair = NULL; type->first && (pair = anyrt_map_next(value->as.map, pair));
+       i++) {
+    // Converted keys could merge, and lose a value.
+    if (type_fit(type->first, pair, scope) != FIT_AS_IS) return refuse_item("key", i, pair, scope);
+    if (!(fit = worse(fit, type_fit(type->first->next, &pair[1], scope)))) {
+      return refuse_item("value", i, &pair[1], scope);
+    }
+  }
+  return fit;
+}
+
+static int convert_map(const Node *type, const AnyrtMap *map, Scope *scope, AnyrtAny *out) {
+  AnyrtArray *pairs;
+  ANYRT_TRY(anyrt_array_new(2 * anyrt_map_size(map), &pairs));
+  int status = 0;
+  AnyrtAny *to = pairs->values;
+  for (const AnyrtAny *pair = NULL; !status && (pair = anyrt_map_next(map, pair)); to += 2) {
+    status = any_copy(pair, to) || convert_item(type->first->next, &pair[1], scope, &to[1]);
+  }
+  AnyrtMap *converted;
+  status = status ? -1 : anyrt_map_new(pairs->values, pairs->size / 2, &converted);
+  if (status == 0) *out = anyrt_any_object(converted);
+  object_release(pairs);
+  return status;
+}
+
+// The first member that takes the value as it is, or else the first that converts it.
+static const Node *best_member(const Node *type, const AnyrtAny *value, Scope *scope) {
+  const Node *best = NULL;
+  uint64_t bound = scope->bound;
+  Text *why = scope->why;
+  scope->why = NULL;
+  for (const Node *member = type->first; member; member = member->next) {
+    Fit fit = type_fit(member, value, scope);
+    scope->bound = bound;
+    if (fit == FIT_AS_IS || (fit && !best)) best = member;
+    if (fit == FIT_AS_IS) break;
+  }
+  scope->why = why;
+  return best;
+}
+
+static Fit fit_object(const Node *type, const AnyrtAny *value, Scope *scope) {
+  if (value->type < ANYRT_OBJECT) return FIT_NO;
+  if (type->name.size && !class_is_a(class_at(value->type), type->name)) return FIT_NO;
+  if (type->number && type->number != value->type) {
+    return REFUSE(scope, "; it was made by another version of the plugin");
+  }
+  return FIT_AS_IS;
+}
+
+Fit type_fit(const Node *type, const AnyrtAny *value, Scope *scope) {
+  if (value->type == type->exact) return FIT_AS_IS;
+  AnyrtAny unused;
+  switch (type->kind) {
+    case NODE_TENSOR: return fit_tensor(type, value, scope);
+    case NODE_ANY: return FIT_AS_IS;
+    case NODE_PLAIN: return fit_plain(type->exact, value, &unused);
+    case NODE_PRIM: return fit_prim(type->dtype, value);
+    case NODE_STRING: return any_is_string(value) ? FIT_AS_IS : FIT_NO;
+    case NODE_SHAPE: return fit_shape(type, value, scope);
+    case NODE_TUPLE:
+    case NODE_LIST: return fit_sequence(type, value, scope);
+    case NODE_DICT: return fit_map(type, value, scope);
+    case NODE_OBJECT: return fit_object(type, value, scope);
+    case NODE_DTENSOR: return fit_tensor(type->first, value, scope);
+    case NODE_UNION: {
+      const Node *member = best_member(type, value, scope);
+      return member ? type_fit(member, value, scope) : FIT_NO;
+    }
+    default: return FIT_NO;
+  }
+}
+
+int type_convert(const Node *type, const AnyrtAny *value, Scope *scope, AnyrtAny *out) {
+  if (type_fit(type, value, scope) == FIT_AS_IS) return any_copy(value, out);
+  switch (type->kind) {
+    case NODE_PLAIN: fit_plain(type->exact, value, out); return 0;
+    case NODE_PRIM: *out = convert_prim(type->dtype, value); return 0;
+    case NODE_SHAPE: return convert_shape(value->as.array, out);
+    case NODE_TENSOR: return convert_tensor(type, value, scope, out);
+    case NODE_DTENSOR: return convert_tensor(type->first, value, scope, out);
+    case NODE_DICT: return convert_map(type, value->as.map, scope, out);
+    case NODE_UNION: {
+      // Symbols that were bound since the member was chosen may have ruled it out.
+      const Node *member = best_member(type, value, scope);
+      if (member) return type_convert(member, value, scope, out);
+      return anyrt_raise("TypeError", "no member of %.*s fits", SPAN_ARGS(type->text));
+    }
+    default: return convert_sequence(type, value, scope, out);
+  }
+}
+
+void type_explain(const Node *type, const AnyrtAny *value, Scope *scope, Text *text) {
+  text_printf(text, "%.*s, got ", SPAN_ARGS(type->text));
+  any_describe(value, text);
+  scope->why = text;
+  type_fit(type, value, scope);
+  scope->why = NULL;
+}
+
+static bool fits(const Node *type, const AnyrtAny *value, Scope *scope) {
+  scope_init(scope);
+  return type_fit(type, value, scope) && (!scope->deferred || type_fit(type, value, scope));
+}
+
+bool anyrt_try_cast(const AnyrtAny *value, const AnyrtType *type, AnyrtAny *out) {
+  Scope scope;
+  if (!fits(type->root, value, &scope)) return false;
+  if (!out) return true;
+  AnyrtError *earlier = anyrt_error_fetch();
+  bool converted = type_convert(type->root, value, &scope, out) == 0;
+  if (!converted) anyrt_release(anyrt_error_fetch());
+  this_thread.error = earlier;
+  return converted;
+}
+
+static int raise_mismatch(const Node *type, const AnyrtAny *value, Scope *scope) {
+  Text text = {0};
+  text_printf(&text, "expected ");
+  type_explain(type, value, scope, &text);
+  return error_raise_text("TypeError", &text, NULL);
+}
+
+int anyrt_cast(const AnyrtAny *value, const AnyrtType *type, AnyrtAny *out) {
+  Scope scope;
+  if (!fits(type->root, value, &scope)) return raise_mismatch(type->root, value, &scope);
+  return out ? type_convert(type->root, value, &scope, out) : 0;
+}
+
+static int check(const Node *type, const AnyrtAny *value) {
+  Scope scope;
+  return fits(type, value, &scope) ? 0 : raise_mismatch(type, value, &scope);
+}
+
+int anyrt_cast_int(const AnyrtAny *value, int64_t *out) {
+  static const Node type = {
+      .exact = ANYRT_INT, .kind = NODE_PRIM, .dtype = {kDLInt, 64, 1}, .text = {"int", 3}};
+  if (unlikely(value->type != ANYRT_INT)) ANYRT_TRY(check(&type, value));
+  *out = value->as.i;
+  return 0;
+}
+
+int anyrt_cast_string(const AnyrtAny *value, AnyrtSpan *out) {
+  static const Node type = {.exact = -1, .kind = NODE_STRING, .text = {"str", 3}};
+  ANYRT_TRY(check(&type, value));
+  *out = anyrt_any_span(value);
+  return 0;
+}

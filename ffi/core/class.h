@@ -1,0 +1,65 @@
+// The table of classes: one record for each type index, which never moves or goes away.
+#ifndef ANYRT_CORE_CLASS_H_
+#define ANYRT_CORE_CLASS_H_
+
+#include "core/function.h"
+
+typedef enum MemberKind { MEMBER_METHOD, MEMBER_STATIC, MEMBER_GETTER, MEMBER_SETTER } MemberKind;
+
+// All but static methods take the object as their first argument.
+typedef struct Member {
+  const char *name;
+  MemberKind kind;
+  FunctionSpec spec;
+} Member;
+
+typedef struct Class {
+  // The ABI's TypeInfo, which C++ plugins read directly.
+  int32_t type, depth;
+  AnyrtSpan key;
+  const struct Class **ancestors;  // by depth
+  uint64_t key_hash;
+  int32_t field_count, method_count;
+  void *fields, *methods;
+  const void *metadata;
+
+  Member *members;
+  size_t member_count;
+  const struct AnyrtClass *definition;  // for the class of a C plugin
+  AnyrtObject *keeper;                  // that plugin, which each instance holds
+  uint64_t load;                        // the load that defined it; 0 if it belongs to nobody
+  bool retired;                         // its key no longer finds it
+  int32_t next_child, last_child;       // the indices kept for its descendants
+} Class;
+
+void class_init(void);
+
+// NULL for an index that is not in use.
+Class *class_at(int32_t type);
+
+// The newest class with this key that is not retired, or NULL.
+Class *class_find(AnyrtSpan key);
+
+// Adds a class, and keeps the next `child_slots` indices for its descendants. Returns NULL with an
+// error raised.
+Class *class_new(AnyrtSpan key, Class *parent, int32_t child_slots, uint64_t load);
+
+// Hides the classes of one load from class_find.
+void class_retire(uint64_t load);
+
+// Whether `class`, which may be NULL, or one of its ancestors has this key.
+bool class_is_a(const Class *class, AnyrtSpan key);
+
+// Only while the class's plugin is loading. `member` must point to lasting texts.
+int class_add_member(Class *class, Member member);
+
+// For a C plugin's class, when the plugin and so all instances are gone.
+void class_forget_members(Class *class);
+
+// Appends the names of the members, inherited ones included.
+int class_list_members(const Class *class, AnyrtArray *names);
+
+// If `function` is a method bound to an object, the method; otherwise NULL.
+const AnyrtFunction *method_target(const AnyrtFunction *function);
+
+#endif

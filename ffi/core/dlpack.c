@@ -1,0 +1,81 @@
+// Tensors to and from DLPack's managed forms.
+#include <stdlib.h>
+
+#include "core/keeper.h"
+#include "core/tensor.h"
+
+static void delete_theirs(void *context) {
+  DLManagedTensorVersioned *managed = context;
+  if (managed->deleter) managed->deleter(managed);
+}
+
+static void delete_their_legacy(void *context) {
+  DLManagedTensor *managed = context;
+  if (managed->deleter) managed->deleter(managed);
+}
+
+static int check_padded(const DLTensor *tensor, uint64_t flags) {
+  if (tensor->dtype.bits * tensor->dtype.lanes % 8 == 0) return 0;
+  if (flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) return 0;
+  return anyrt_raise("BufferError", "expected one element to a byte, got packed %s",
+                     anyrt_dtype_name(tensor->dtype).text);
+}
+
+int anyrt_tensor_take_dlpack(DLManagedTensorVersioned *managed, AnyrtTensor **out) {
+  int status = managed->version.major == DLPACK_MAJOR_VERSION
+                   ? check_padded(&managed->dl_tensor, managed->flags)
+                   : anyrt_raise("BufferError", "expected DLPack version %d, got %u",
+                                 DLPACK_MAJOR_VERSION, managed->version.major);
+  if (status != 0) {
+    delete_theirs(managed);
+    return -1;
+  }
+  uint32_t access = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY ? 0 : TENSOR_ACCESS;
+  return tensor_wrap(&managed->dl_tensor, access, managed, delete_theirs,
+                     keeper_of((uintptr_t)managed->deleter), out);
+}
+
+int tensor_take_legacy(DLManagedTensor *managed, AnyrtTensor **out) {
+  if (check_padded(&managed->dl_tensor, 0) != 0) {
+    delete_their_legacy(managed);
+    return -1;
+  }
+  return tensor_wrap(&managed->dl_tensor, TENSOR_ACCESS, managed, delete_their_legacy,
+                     keeper_of((uintptr_t)managed->deleter), out);
+}
+
+static void delete_ours(DLManagedTensorVersioned *managed) {
+  object_release(managed->manager_ctx);
+  free(managed);
+}
+
+static void delete_our_legacy(DLManagedTensor *managed) {
+  object_release(managed->manager_ctx);
+  free(managed);
+}
+
+int anyrt_tensor_to_dlpack(AnyrtTensor *tensor, DLManagedTensorVersioned **out) {
+  DLManagedTensorVersioned *managed = allocate(1, sizeof *managed);
+  if (!managed) return -1;
+  *managed = (DLManagedTensorVersioned){{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+                                        object_retain(tensor),
+                                        delete_ours,
+                                        0,
+                                        tensor->dl};
+  if (anyrt_tensor_is_read_only(tensor)) managed->flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
+  if (tensor->dl.dtype.bits < 8) managed->flags |= DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
+  *out = managed;
+  return 0;
+}
+
+int tensor_to_legacy(AnyrtTensor *tensor, DLManagedTensor **out) {
+  if (anyrt_tensor_is_read_only(tensor)) {
+    return anyrt_raise("BufferError",
+                       "a read-only tensor needs DLPack 1.0: the legacy form cannot mark it");
+  }
+  DLManagedTensor *managed = allocate(1, sizeof *managed);
+  if (!managed) return -1;
+  *managed = (DLManagedTensor){tensor->dl, object_retain(tensor), delete_our_legacy};
+  *out = managed;
+  return 0;
+}

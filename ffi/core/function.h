@@ -1,0 +1,88 @@
+#ifndef ANYRT_CORE_FUNCTION_H_
+#define ANYRT_CORE_FUNCTION_H_
+
+#include <anyrt/function.h>
+
+#include "core/type.h"
+
+// Flags beside ANYRT_QUICK and ANYRT_PURE.
+enum {
+  FUNCTION_PUBLIC_FLAGS = ANYRT_QUICK | ANYRT_PURE,
+  FUNCTION_FOREIGN = 1 << 8,  // built for tvm-ffi: it has no signature, and may write to any tensor
+  FUNCTION_KERNEL = 1 << 9,   // compiled by TVM: it trusts its tensors to be dense and aligned
+  FUNCTION_BUILTIN = 1 << 10,
+};
+
+// The ABI's layout, which is all that a function made by C++ has.
+struct AnyrtFunction {
+  AnyrtObject object;
+  AnyrtBody call;  // takes the function itself as its context
+  void *cpp_call;
+};
+
+// What a function is made from. Modules keep these, not functions, since functions keep modules.
+typedef struct FunctionSpec {
+  AnyrtBody body;
+  void *context;
+  const Node *signature;  // NULL if there is none
+  uint32_t flags;
+  const char *name, *doc;
+} FunctionSpec;
+
+typedef struct Function {
+  AnyrtFunction base;
+  FunctionSpec spec;
+  AnyrtObject *keeper;      // keeps the code alive
+  AnyrtObject *holder;      // keeps the signature and the texts alive, if the keeper does not
+  AnyrtDestructor destroy;  // for the context
+} Function;
+
+// Retains `keeper`, which may be NULL. What `spec` points to must live as long as it does.
+int function_new(const FunctionSpec *spec, AnyrtObject *keeper, AnyrtFunction **out);
+
+// The function as one of ours, or NULL.
+static inline const Function *function_of(const AnyrtFunction *function) {
+  return object_is_ours(function) ? (const Function *)function : NULL;
+}
+
+// How to call `function`, ours or not. The spec borrows from it.
+FunctionSpec function_spec(const AnyrtFunction *function);
+
+// Parses a type that must be a function's; see type_parse.
+int signature_parse(const char *text, const char *plugin, AnyrtType **out);
+
+// The fewest and most arguments that a signature takes. `signature` may be NULL.
+void signature_arity(const Node *signature, int32_t *least, int32_t *most);
+
+// Appends "takes 2 to 3 arguments, got 1".
+void signature_explain_count(const Node *signature, int32_t count, Text *text);
+
+// Calls through a spec, as anyrt_function_call does.
+int spec_call(const FunctionSpec *spec, const AnyrtAny *args, int32_t count, AnyrtAny *result);
+
+// For a body that returned `status` when `raised` errors had been counted: makes sure that a fresh
+// error is set, and returns -1.
+int spec_failed(const FunctionSpec *spec, int status, uint64_t raised);
+
+// Whether a compiled kernel may be given this value as it is.
+static inline bool any_fits_kernel(const AnyrtAny *value) {
+  if (value->type != ANYRT_TENSOR && value->type != ANYRT_DLTENSOR) {
+    return value->type >= ANYRT_INT && value->type <= ANYRT_FLOAT;
+  }
+  int64_t bytes;
+  return (any_tensor_traits(value, &bytes) & TENSOR_FITS_KERNEL) == TENSOR_FITS_KERNEL;
+}
+
+// If `function` is a closure, gives its captured values and returns what it calls; otherwise NULL.
+AnyrtFunction *closure_target(const AnyrtFunction *function, const AnyrtArray **captured);
+
+// Room for a call's arguments: on the stack when they are few.
+typedef struct Arguments {
+  AnyrtAny *values;
+  AnyrtAny few[8];
+} Arguments;
+
+int arguments_reserve(Arguments *arguments, size_t count);
+void arguments_free(Arguments *arguments);
+
+#endif

@@ -1,0 +1,112 @@
+#ifndef ANYRT_CORE_TENSOR_H_
+#define ANYRT_CORE_TENSOR_H_
+
+#include <anyrt/tensor.h>
+
+#include "core/object.h"
+
+// What is known about a tensor. Ours keep these, so that calls need not work them out again.
+enum {
+  TENSOR_VALID = 1,      // the rank, extents and size make sense
+  TENSOR_PLAIN = 2,      // has strides, and no byte offset
+  TENSOR_DENSE = 4,      // row-major with no gaps, and aligned for its dtype
+  TENSOR_ALIGNED = 8,    // to ALIGNMENT, as compiled kernels assume
+  TENSOR_WRITABLE = 16,  // the owner allows writing
+  // Code with no signature, which might write, may have it: it is writable, or a model's constant.
+  TENSOR_UNGUARDED = 32,
+};
+#define TENSOR_ACCESS (TENSOR_WRITABLE | TENSOR_UNGUARDED)
+#define TENSOR_FITS_KERNEL \
+  (TENSOR_VALID | TENSOR_PLAIN | TENSOR_DENSE | TENSOR_ALIGNED | TENSOR_UNGUARDED)
+
+typedef struct Tensor {
+  AnyrtTensor base;
+  uint32_t traits;
+  int64_t bytes;            // as if it were dense
+  AnyrtObject *keeper;      // the tensor that this one views, or the plugin of `destroy`
+  AnyrtDestructor destroy;  // frees memory that is not in this block
+  void *context;
+  int64_t extents[];  // the shape, then the strides
+} Tensor;
+
+// Multiplies out a shape. False if the rank is too high, an extent is negative or it overflows.
+static inline bool shape_bytes(const int64_t *shape, size_t ndim, DLDataType dtype, int64_t *out) {
+  // Extents of 0 are left out, since the strides of an empty tensor must not overflow either.
+  int64_t bytes = anyrt_dtype_size(dtype);
+  bool valid = ndim <= ANYRT_MAX_RANK && bytes > 0, empty = false;
+  for (size_t i = 0; valid && i < ndim; i++) {
+    empty |= shape[i] == 0;
+    valid = shape[i] >= 0 && (shape[i] == 0 || !__builtin_mul_overflow(bytes, shape[i], &bytes));
+  }
+  *out = empty ? 0 : bytes;
+  return valid;
+}
+
+static inline bool dltensor_is_row_major(const DLTensor *tensor) {
+  int64_t expected = 1;
+  for (int32_t i = tensor->strides ? tensor->ndim : 0; i-- > 0; expected *= tensor->shape[i]) {
+    if (tensor->strides[i] != expected && tensor->shape[i] != 1) return false;
+  }
+  return true;
+}
+
+// The traits of dense data at `address`.
+static inline uint32_t address_traits(uintptr_t address, DLDataType dtype) {
+  if (address % ALIGNMENT == 0) return TENSOR_DENSE | TENSOR_ALIGNED;
+  uintptr_t size = dtype.bits / (dtype.code == kDLComplex ? 16u : 8u);
+  return size && (address & ((size & -size) - 1)) ? 0 : TENSOR_DENSE;
+}
+
+// Works out all traits but those of access, and the size. Returns 0 for a malformed tensor.
+static inline uint32_t dltensor_traits(const DLTensor *tensor, int64_t *bytes) {
+  if ((tensor->ndim && !tensor->shape) ||
+      !shape_bytes(tensor->shape, (size_t)tensor->ndim, tensor->dtype, bytes) ||
+      (*bytes && !tensor->data)) {
+    return 0;
+  }
+  uint32_t traits = TENSOR_VALID;
+  if (!tensor->byte_offset && (tensor->strides || !tensor->ndim)) traits |= TENSOR_PLAIN;
+  if (!dltensor_is_row_major(tensor)) return *bytes ? traits : traits | TENSOR_DENSE;
+  uintptr_t address = *bytes ? (uintptr_t)tensor->data + tensor->byte_offset : 0;
+  return traits | address_traits(address, tensor->dtype);
+}
+
+// The traits of a tensor object or a bare DLTensor. Only ours can be read-only.
+static inline uint32_t any_tensor_traits(const AnyrtAny *value, int64_t *bytes) {
+  if (likely(value->type == ANYRT_TENSOR && object_is_ours(value->as.object))) {
+    const Tensor *tensor = value->as.pointer;
+    *bytes = tensor->bytes;
+    return tensor->traits;
+  }
+  return dltensor_traits(anyrt_any_as_dltensor(value), bytes) | TENSOR_ACCESS;
+}
+
+// Points `tensor`, which has room for the rank, at what `source` describes.
+static inline void tensor_describe(Tensor *tensor, const DLTensor *source) {
+  int64_t *shape = tensor->extents, *strides = shape + source->ndim, stride = 1;
+  for (int32_t i = source->ndim; i-- > 0;) {
+    shape[i] = source->shape[i];
+    strides[i] = source->strides ? source->strides[i] : stride;
+    stride *= shape[i];
+  }
+  void *data = (void *)((uintptr_t)source->data + source->byte_offset);
+  tensor->base.dl =
+      (DLTensor){data, source->device, source->ndim, source->dtype, shape, strides, 0};
+}
+
+// anyrt_tensor_wrap, with the access traits and the keeper given. It takes `keeper`.
+int tensor_wrap(const DLTensor *source, uint32_t access, void *context, AnyrtDestructor destroy,
+                AnyrtObject *keeper, AnyrtTensor **out);
+
+// anyrt_tensor_take_dlpack, for the legacy form.
+int tensor_take_legacy(DLManagedTensor *managed, AnyrtTensor **out);
+int tensor_to_legacy(AnyrtTensor *tensor, DLManagedTensor **out);
+
+// Raises the ValueError for a tensor whose traits are 0.
+int tensor_raise_malformed(const DLTensor *tensor);
+
+// Copies the elements of `from` over those of `to`. They have one shape and dtype, and one of them
+// is dense.
+int tensor_copy_into(const DLTensor *to, const DLTensor *from);
+
+#endif

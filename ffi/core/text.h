@@ -1,0 +1,59 @@
+// Building text, and comparing it.
+#ifndef ANYRT_CORE_TEXT_H_
+#define ANYRT_CORE_TEXT_H_
+
+#include <anyrt/value.h>
+#include <stdarg.h>
+#include <string.h>
+
+// Starts zeroed. Running out of memory is remembered, and reported when the text is used.
+typedef struct Text {
+  char *data;
+  size_t size, capacity;
+  bool failed;
+} Text;
+
+void text_append(Text *text, const char *data, size_t size);
+void text_printf(Text *text, const char *format, ...) ANYRT_PRINTF(2, 3);
+void text_vprintf(Text *text, const char *format, va_list arguments) ANYRT_PRINTF(2, 0);
+
+// Ends the text and gives it to the caller to free(); NULL, with MemoryError raised, if it failed.
+char *text_finish(Text *text);
+
+// The arguments for "%.*s".
+#define SPAN_ARGS(span) (int)(span).size, (span).data
+
+static inline AnyrtSpan span_of(const char *text) { return (AnyrtSpan){text, strlen(text)}; }
+
+static inline bool span_equal(AnyrtSpan a, AnyrtSpan b) {
+  return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static inline bool span_is(AnyrtSpan span, const char *text) {
+  return span_equal(span, span_of(text));
+}
+
+static inline bool starts_with(const char *text, const char *prefix) {
+  return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+// A fast hash that tells changed bytes from unchanged ones. It is not proof against an attacker.
+uint64_t hash_bytes(const void *data, size_t size);
+
+// Finds the names nearest to `wanted`. Zero it, set `wanted`, offer each name, then report.
+typedef struct NearNames {
+  const char *wanted;
+  struct {
+    size_t distance;
+    char text[320];
+  } best[3];
+  size_t count;
+} NearNames;
+
+// `place` and `owner` (which may be NULL) say where the name lives. Both are copied.
+void near_names_offer(NearNames *near, const char *name, const char *place, const char *owner);
+
+// Appends a line "did you mean ...?" after `indent`, if any name was near.
+void near_names_report(const NearNames *near, const char *indent, Text *text);
+
+#endif

@@ -1,0 +1,51 @@
+#include "core/thread.h"
+
+#include <pthread.h>
+
+#include "core/pool.h"
+
+_Thread_local Thread this_thread = {.stack_limit = UINTPTR_MAX};
+
+// Room for the deepest work that runs without a check: a kernel's frame, or formatting an error.
+#define STACK_RESERVE ((size_t)64 << 10)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t key_once = PTHREAD_ONCE_INIT;
+static pthread_key_t exit_key;
+static _Thread_local uintptr_t stack_bottom;
+
+void runtime_lock(void) { pthread_mutex_lock(&lock); }
+void runtime_unlock(void) { pthread_mutex_unlock(&lock); }
+void thread_init(void) { pthread_atfork(runtime_lock, runtime_unlock, runtime_unlock); }
+
+static void detach(void *unused) {
+  (void)unused;
+  anyrt_release(anyrt_error_fetch());
+  pool_close();
+  this_thread.stack_limit = UINTPTR_MAX;
+}
+
+static void create_key(void) { pthread_key_create(&exit_key, detach); }
+
+void thread_attach(void) {
+  if (this_thread.stack_limit != UINTPTR_MAX) return;
+  pthread_once(&key_once, create_key);
+  pthread_setspecific(exit_key, &this_thread);
+
+  this_thread.stack_limit = 0;
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return;
+  void *bottom;
+  size_t size;
+  pthread_attr_getstack(&attributes, &bottom, &size);
+  pthread_attr_destroy(&attributes);
+  stack_bottom = (uintptr_t)bottom;
+  this_thread.stack_limit = stack_bottom + (size / 2 < STACK_RESERVE ? size / 2 : STACK_RESERVE);
+}
+
+int thread_check_stack(void) {
+  thread_attach();
+  // Below the bottom is a stack of the host's own making, such as a coroutine's.
+  if (!thread_stack_may_be_low() || (uintptr_t)__builtin_frame_address(0) < stack_bottom) return 0;
+  return anyrt_raise("RecursionError", "calls are nested too deeply for this thread's stack");
+}

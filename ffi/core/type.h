@@ -1,0 +1,100 @@
+// Parsed types, and casting to them.
+#ifndef ANYRT_CORE_TYPE_H_
+#define ANYRT_CORE_TYPE_H_
+
+#include <anyrt/type.h>
+
+#include "core/tensor.h"
+#include "core/text.h"
+
+#define MAX_SYMBOLS 64
+
+typedef enum NodeKind {
+  NODE_ANY,
+  NODE_PLAIN,  // None, bytes, pointer and the like: `name` is all there is to say
+  NODE_PRIM,   // a number or bool of `dtype`
+  NODE_STRING,
+  NODE_SHAPE,     // children: the extents, if they are stated
+  NODE_TENSOR,    // likewise
+  NODE_TUPLE,     // children: the items
+  NODE_LIST,      // children: the item
+  NODE_DICT,      // children: the key and the value
+  NODE_UNION,     // children: the members
+  NODE_OBJECT,    // `name` is the class's key, or empty for any object
+  NODE_FUNCTION,  // children: the parameters
+  NODE_DTENSOR,   // children: the tensor, the mesh (a shape) and the placement (a shape)
+  NODE_NUMBER,    // the rest are extents
+  NODE_SYMBOL,    // `number` is its index among the type's symbols
+  NODE_UNKNOWN,
+  NODE_OPERATION,  // `name` is the operator; children: its two operands
+} NodeKind;
+
+enum {
+  NODE_STATES_EXTENTS = 1,
+  NODE_STATES_DTYPE = 2,
+  NODE_PURE = 4,
+  NODE_OPAQUE = 8,     // a function whose parameters are unknown
+  NODE_VARIADIC = 16,  // a parameter that takes all remaining arguments
+  NODE_DEFAULT = 32,   // a parameter with a `fallback`
+  NODE_OPTIONAL = 64,  // a parameter whose default only the function knows
+};
+
+typedef struct Node {
+  int32_t exact;  // values of this type pass with no further check; -1 if there is none
+  NodeKind kind;
+  struct Node *next;  // sibling
+  struct Node *first;
+  int32_t count;  // of children
+  uint32_t flags;
+  uint32_t traits;  // that a tensor must have
+  int32_t ndim;     // -1 for any
+  DLDataType dtype;
+  DLDevice device;  // type 0 and id -1 stand for any
+  int64_t number;   // for an object: the one version of the class that fits, or 0
+  AnyrtSpan name;
+  struct Node *result;
+  AnyrtSpan text;     // as it was written
+  AnyrtSpan label;    // a parameter's name
+  AnyrtAny fallback;  // a parameter's default
+  AnyrtAny key;       // holds `name` when that is not part of the text
+  struct Node *made_before;
+} Node;
+
+struct AnyrtType {
+  AnyrtObject object;
+  Node *root;
+  Node *last_made;  // a list of all nodes
+  char text[];
+};
+
+// With `plugin`, the text is a C declaration of that plugin: its classes need no prefix, and its
+// tensors are on the CPU unless they say otherwise.
+int type_parse(const char *text, const char *plugin, AnyrtType **out);
+
+// What the symbols stand for during one cast or call, and why a cast failed.
+typedef struct Scope {
+  uint64_t bound;  // a bit for each symbol
+  bool deferred;   // an extent used a symbol before it was bound, so a second pass is due
+  bool borrow;     // the result need not outlive a bare DLTensor that it was made from
+  Text *why;       // NULL unless a failure is being explained
+  int64_t symbols[MAX_SYMBOLS];
+} Scope;
+
+static inline void scope_init(Scope *scope) {
+  scope->bound = 0;
+  scope->deferred = scope->borrow = false;
+  scope->why = NULL;
+}
+
+typedef enum Fit { FIT_NO, FIT_CONVERTED, FIT_AS_IS } Fit;
+
+// How `value` fits `type`. It allocates nothing and never raises.
+Fit type_fit(const Node *type, const AnyrtAny *value, Scope *scope);
+
+// Makes an owned value of `type` from one that fits it.
+int type_convert(const Node *type, const AnyrtAny *value, Scope *scope, AnyrtAny *out);
+
+// Appends "T, got V", and perhaps a reason, for a value that does not fit.
+void type_explain(const Node *type, const AnyrtAny *value, Scope *scope, Text *text);
+
+#endif

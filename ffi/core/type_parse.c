@@ -1,0 +1,455 @@
+// The parser of types. docs/types.md has the grammar.
+#include <errno.h>
+#include <locale.h>
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/names.h"
+#include "core/type.h"
+
+// Each parse_* function returns its node, or NULL with an error raised.
+typedef struct Parser {
+  AnyrtType *type;
+  const char *plugin;
+  const char *at;   // never at white space
+  const char *end;  // of the last token
+  int depth;
+  AnyrtSpan symbols[MAX_SYMBOLS];
+  int symbol_count;
+} Parser;
+
+static Node *parse_type(Parser *parser);
+static Node *parse_extent(Parser *parser);
+
+static Node *expected(Parser *parser, const char *what) {
+  anyrt_raise("ValueError", "cannot parse the type '%.300s': expected %s at column %td",
+              parser->type->text, what, parser->at - parser->type->text + 1);
+  return NULL;
+}
+
+static void advance(Parser *parser, size_t size) {
+  parser->end = parser->at + size;
+  parser->at = parser->end + strspn(parser->end, " \t\r\n");
+}
+
+static bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+// The word ahead, which may be empty. `extra` holds what else may be part of it.
+static AnyrtSpan peek_word(const Parser *parser, const char *extra) {
+  size_t size = 0;
+  for (char c; (c = parser->at[size]); size++) {
+    bool letter = ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' || (c & 0x80);
+    if (!letter && !(size && (is_digit(c) || strchr(extra, c)))) break;
+  }
+  return (AnyrtSpan){parser->at, size};
+}
+
+static AnyrtSpan take_word(Parser *parser, const char *extra) {
+  AnyrtSpan word = peek_word(parser, extra);
+  advance(parser, word.size);
+  return word;
+}
+
+// Consumes `token`, a whole word or some punctuation, if it is ahead.
+static bool accept(Parser *parser, const char *token) {
+  AnyrtSpan word = peek_word(parser, "");
+  if (word.size ? !span_is(word, token) : !starts_with(parser->at, token)) return false;
+  advance(parser, strlen(token));
+  return true;
+}
+
+static bool expect(Parser *parser, const char *token) {
+  return accept(parser, token) || expected(parser, token);
+}
+
+static bool expect_integer(Parser *parser, int64_t *out) {
+  char *end;
+  errno = 0;
+  *out = strtoll(parser->at, &end, 10);
+  if (end == parser->at || errno) return expected(parser, "an integer of 64 bits");
+  advance(parser, (size_t)(end - parser->at));
+  return true;
+}
+
+// Nesting is counted on the way in, since checking a value recurses as deeply as its type.
+static bool enter(Parser *parser) {
+  return ++parser->depth <= ANYRT_MAX_NESTING || expected(parser, "less nesting");
+}
+
+static Node *new_node(Parser *parser, NodeKind kind) {
+  Node *node = allocate(1, sizeof *node);
+  if (!node) return NULL;
+  *node = (Node){.exact = -1, .kind = kind, .ndim = -1, .made_before = parser->type->last_made};
+  node->device.device_id = -1;
+  return parser->type->last_made = node;
+}
+
+// Parses children up to `close`, with commas between them and perhaps after the last.
+static Node *parse_children(Parser *parser, Node *node, Node *(*parse)(Parser *),
+                            const char *close) {
+  for (Node **link = &node->first; !accept(parser, close); link = &(*link)->next) {
+    if (node->count == ANYRT_MAX_ARGUMENTS) return expected(parser, "fewer items");
+    if (!(*link = parse(parser))) return NULL;
+    node->count++;
+    if (!accept(parser, ",")) return expect(parser, close) ? node : NULL;
+  }
+  return node;
+}
+
+static Node *parse_symbol(Parser *parser) {
+  Node *node = new_node(parser, NODE_SYMBOL);
+  if (!node) return NULL;
+  node->name = take_word(parser, "");
+  while (node->number < parser->symbol_count &&
+         !span_equal(parser->symbols[node->number], node->name)) {
+    node->number++;
+  }
+  if (node->number == MAX_SYMBOLS) return expected(parser, "fewer symbols");
+  if (node->number == parser->symbol_count) parser->symbols[parser->symbol_count++] = node->name;
+  return node;
+}
+
+static Node *parse_operand(Parser *parser) {
+  if (accept(parser, "(")) {
+    Node *node = enter(parser) ? parse_extent(parser) : NULL;
+    parser->depth--;
+    return node && expect(parser, ")") ? node : NULL;
+  }
+  if (peek_word(parser, "").size) return parse_symbol(parser);
+  Node *node = new_node(parser, NODE_NUMBER);
+  return node && expect_integer(parser, &node->number) ? node : NULL;
+}
+
+// Parses a chain of operators of one precedence: sums, whose operands are products, or products.
+static Node *parse_operations(Parser *parser, bool sums) {
+  static const char *const operators[2][3] = {{"*", "//", "%"}, {"+", "-", NULL}};
+  int depth = parser->depth;
+  Node *left = sums ? parse_operations(parser, false) : parse_operand(parser);
+  for (int i = 0; left && i < 3 && operators[sums][i];) {
+    if (!accept(parser, operators[sums][i++])) continue;
+    Node *node = enter(parser) ? new_node(parser, NODE_OPERATION) : NULL;
+    if (!node) return NULL;
+    node->name = span_of(operators[sums][i - 1]);
+    node->first = left;
+    node->count = 2;
+    left->next = sums ? parse_operations(parser, false) : parse_operand(parser);
+    left = left->next ? node : NULL;
+    i = 0;
+  }
+  parser->depth = depth;
+  return left;
+}
+
+static Node *parse_extent(Parser *parser) { return parse_operations(parser, true); }
+
+static Node *parse_dimension(Parser *parser) {
+  return accept(parser, "?") ? new_node(parser, NODE_UNKNOWN) : parse_extent(parser);
+}
+
+static Node *parse_extents(Parser *parser, Node *node) {
+  if (!expect(parser, "(") || !parse_children(parser, node, parse_dimension, ")")) return NULL;
+  if (node->count > ANYRT_MAX_RANK) return expected(parser, "a lower rank");
+  if (node->ndim >= 0 && node->ndim != node->count) return expected(parser, "ndim to match");
+  node->flags |= NODE_STATES_EXTENTS;
+  node->ndim = node->count;
+  return node;
+}
+
+// One of the things between the brackets of a Tensor or a Shape.
+static Node *parse_demand(Parser *parser, Node *node) {
+  if (*parser->at == '(' && !(node->flags & NODE_STATES_EXTENTS))
+    return parse_extents(parser, node);
+  if (accept(parser, "ndim")) {
+    int64_t ndim;
+    if (!expect(parser, "=") || !expect_integer(parser, &ndim)) return NULL;
+    if (ndim < 0 || ndim > ANYRT_MAX_RANK || (node->ndim >= 0 && node->ndim != ndim)) {
+      return expected(parser, "a rank from 0 to 64 that matches the extents");
+    }
+    node->ndim = (int32_t)ndim;
+  } else if (node->kind == NODE_SHAPE) {
+    return expected(parser, "extents or ndim");
+  } else if (accept(parser, "dense")) {
+    node->traits |= TENSOR_DENSE;
+  } else if (accept(parser, "writable")) {
+    node->traits |= TENSOR_WRITABLE;
+  } else if (accept(parser, "device")) {
+    if (!expect(parser, "=")) return NULL;
+    node->device = anyrt_device((DLDeviceType)0, -1);
+    if (accept(parser, "any")) return node;
+    if (!device_parse(peek_word(parser, ":"), -1, &node->device))
+      return expected(parser, "a device");
+    take_word(parser, ":");
+  } else if (dtype_parse(peek_word(parser, ""), &node->dtype)) {
+    take_word(parser, "");
+    node->flags |= NODE_STATES_DTYPE;
+  } else {
+    return expected(parser, "extents, a dtype, ndim, device, dense or writable");
+  }
+  return node;
+}
+
+static Node *parse_demands(Parser *parser, Node *node) {
+  node->traits = TENSOR_VALID | TENSOR_PLAIN;
+  if (parser->plugin) node->device.device_type = kDLCPU;
+  if (!accept(parser, "[")) {
+    if (node->kind == NODE_SHAPE) node->exact = ANYRT_SHAPE;
+    return node;
+  }
+  do {
+    if (!parse_demand(parser, node)) return NULL;
+  } while (accept(parser, ","));
+  return expect(parser, "]") ? node : NULL;
+}
+
+// DTensor[Tensor[...], mesh=(2, 2), placement=(0, replicated)]
+static Node *parse_dtensor(Parser *parser, Node *node) {
+  if (!expect(parser, "[") || !(node->first = parse_type(parser))) return NULL;
+  if (node->first->kind != NODE_TENSOR) return expected(parser, "a Tensor before this");
+  Node *last = node->first;
+  for (node->count = 1; node->count < 3; node->count++, last = last->next) {
+    if (!expect(parser, ",") || !expect(parser, node->count == 1 ? "mesh" : "placement") ||
+        !expect(parser, "=") || !(last->next = new_node(parser, NODE_SHAPE)) ||
+        !parse_extents(parser, last->next)) {
+      return NULL;
+    }
+  }
+  return expect(parser, "]") ? node : NULL;
+}
+
+// A list or a dict. With no brackets, it holds anything.
+static Node *parse_container(Parser *parser, Node *node, int32_t count, int32_t type) {
+  if (!accept(parser, "[")) {
+    node->exact = type;
+    return node;
+  }
+  if (!parse_children(parser, node, parse_type, "]")) return NULL;
+  return node->count == count ? node : expected(parser, count == 1 ? "one type" : "two types");
+}
+
+static Node *parse_object(Parser *parser, Node *node) {
+  if (!accept(parser, "[")) return node;
+  node->name = take_word(parser, ".");
+  if (!node->name.size) return expected(parser, "the key of a class");
+  if (parser->plugin && !memchr(node->name.data, '.', node->name.size)) {
+    Text text = {0};
+    text_printf(&text, "%s.%.*s", parser->plugin, SPAN_ARGS(node->name));
+    char *key = text_finish(&text);
+    int status = key ? anyrt_string_new(key, text.size, &node->key) : -1;
+    free(key);
+    if (status != 0) return NULL;
+    node->name = anyrt_any_span(&node->key);
+  }
+  return expect(parser, "]") ? node : NULL;
+}
+
+static bool parse_string(Parser *parser, AnyrtAny *out) {
+  static const char escapes[] = "n\nt\tr\r0\0\\\\\"\"''";
+  Text text = {0};
+  const char *at = parser->at + 1;
+  for (; *at && *at != *parser->at; at++) {
+    const char *character = at;
+    for (size_t i = 0; *character == '\\' && character == at && i < sizeof escapes - 1; i += 2) {
+      if (at[1] == escapes[i]) character = &escapes[i + 1], at++;
+    }
+    if (*at == '\\' && character == at) break;
+    text_append(&text, character, 1);
+  }
+  char *content = text_finish(&text);
+  bool closed = *at == *parser->at;
+  if (content) advance(parser, (size_t)(at - parser->at) + closed);
+  bool made = content && (closed || expected(parser, "a closing quote or a simple escape")) &&
+              anyrt_string_new(content, text.size, out) == 0;
+  free(content);
+  return made;
+}
+
+static bool parse_number(Parser *parser, AnyrtAny *out) {
+  char *integer_end, *end;
+  errno = 0;
+  *out = anyrt_any_int(strtoll(parser->at, &integer_end, 0));
+  bool overflow = errno != 0;
+  locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);  // the host's may have a decimal comma
+  if (!plain) return !error_out_of_memory();
+  double number = strtod_l(parser->at, &end, plain);
+  freelocale(plain);
+  if (end > integer_end) *out = anyrt_any_float(number);
+  if (end == parser->at || (overflow && end == integer_end)) return expected(parser, "a literal");
+  advance(parser, (size_t)(end - parser->at) + strspn(end, "fFlLuU"));
+  return true;
+}
+
+static bool parse_literal(Parser *parser, AnyrtAny *out) {
+  if (*parser->at == '"' || *parser->at == '\'') return parse_string(parser, out);
+  if (accept(parser, "None")) return true;
+  bool truth = accept(parser, "True") || accept(parser, "true");
+  if (!truth && !accept(parser, "False") && !accept(parser, "false")) {
+    return parse_number(parser, out);
+  }
+  *out = anyrt_any_bool(truth);
+  return true;
+}
+
+static Node *parse_default(Parser *parser, Node *node) {
+  if (accept(parser, "...")) {
+    node->flags |= NODE_OPTIONAL;
+    return node;
+  }
+  AnyrtAny literal = anyrt_any_none();
+  if (!parse_literal(parser, &literal)) return NULL;
+  Scope scope;
+  scope_init(&scope);
+  bool made = (type_fit(node, &literal, &scope) || expected(parser, "a default of that type")) &&
+              type_convert(node, &literal, &scope, &node->fallback) == 0;
+  any_release(&literal);
+  node->flags |= NODE_DEFAULT;
+  return made ? node : NULL;
+}
+
+static Node *parse_parameter(Parser *parser) {
+  bool variadic = accept(parser, "*");
+  const char *start = parser->at;
+  AnyrtSpan label = take_word(parser, "");
+  if (!label.size || !accept(parser, ":")) {
+    parser->at = start;
+    label.size = 0;
+  }
+  Node *node = parse_type(parser);
+  if (!node) return NULL;
+  node->label = label;
+  if (variadic) node->flags |= NODE_VARIADIC;
+  return !variadic && accept(parser, "=") ? parse_default(parser, node) : node;
+}
+
+// After the opening parenthesis: a function, or a type in parentheses.
+static Node *parse_function(Parser *parser, Node *node) {
+  if (accept(parser, "...")) {
+    node->flags |= NODE_OPAQUE;
+    if (!expect(parser, ")")) return NULL;
+  } else if (!parse_children(parser, node, parse_parameter, ")")) {
+    return NULL;
+  }
+  uint32_t parameter_flags = NODE_VARIADIC | NODE_DEFAULT | NODE_OPTIONAL, seen = 0;
+  if (!accept(parser, "->")) {
+    bool grouped = node->count == 1 && !(node->flags & NODE_PURE) && !node->first->label.size &&
+                   !(node->first->flags & parameter_flags);
+    return grouped ? node->first : expected(parser, "->");
+  }
+  for (const Node *parameter = node->first; parameter; parameter = parameter->next) {
+    if ((seen & NODE_VARIADIC) || (seen && !(parameter->flags & parameter_flags))) {
+      return expected(parser, "required parameters first and a starred one last");
+    }
+    seen |= parameter->flags & parameter_flags;
+  }
+  node->exact = ANYRT_FUNCTION;
+  return (node->result = parse_type(parser)) ? node : NULL;
+}
+
+static Node *parse_scalar(Parser *parser, Node *node) {
+  static const struct {
+    const char *name;
+    NodeKind kind;
+    int32_t exact;
+  } words[] = {
+      {"Any", NODE_ANY, -1},
+      {"None", NODE_PLAIN, ANYRT_NONE},
+      {"str", NODE_STRING, ANYRT_C_STRING},
+      {"bytes", NODE_PLAIN, ANYRT_BYTES},
+      {"dtype", NODE_PLAIN, ANYRT_DTYPE},
+      {"device", NODE_PLAIN, ANYRT_DEVICE},
+      {"pointer", NODE_PLAIN, ANYRT_POINTER},
+      {"Function", NODE_FUNCTION, ANYRT_FUNCTION},
+  };
+  for (size_t i = 0; i < COUNT_OF(words); i++) {
+    if (!accept(parser, words[i].name)) continue;
+    node->name = span_of(words[i].name);
+    node->kind = words[i].kind;
+    node->exact = words[i].exact;
+    if (node->kind == NODE_FUNCTION) node->flags = NODE_OPAQUE;
+    return node;
+  }
+  AnyrtSpan word = peek_word(parser, "");
+  if (span_is(word, "int")) word = span_of("int64");
+  if (span_is(word, "float")) word = span_of("float64");
+  DLDataType dtype;
+  if (!dtype_parse(word, &dtype) || dtype.lanes != 1 || dtype.bits > 64 ||
+      !(dtype.code == kDLInt || dtype.code == kDLUInt || dtype.code == kDLBool ||
+        (dtype.code == kDLFloat && dtype.bits >= 32 && dtype.bits % 32 == 0))) {
+    return expected(parser, "a type");
+  }
+  take_word(parser, "");
+  node->kind = NODE_PRIM;
+  node->dtype = dtype;
+  if (dtype.code == kDLBool) node->exact = ANYRT_BOOL;
+  if (dtype.bits == 64 && dtype.code == kDLInt) node->exact = ANYRT_INT;
+  if (dtype.bits == 64 && dtype.code == kDLFloat) node->exact = ANYRT_FLOAT;
+  return node;
+}
+
+static Node *as(Node *node, NodeKind kind) {
+  node->kind = kind;
+  return node;
+}
+
+static Node *parse_member(Parser *parser) {
+  Node *node = new_node(parser, NODE_FUNCTION);
+  if (!node) return NULL;
+  if (accept(parser, "pure")) {
+    node->flags = NODE_PURE;
+    return expect(parser, "(") ? parse_function(parser, node) : NULL;
+  }
+  if (accept(parser, "(")) return parse_function(parser, node);
+  if (accept(parser, "Tensor")) return parse_demands(parser, as(node, NODE_TENSOR));
+  if (accept(parser, "Shape")) return parse_demands(parser, as(node, NODE_SHAPE));
+  if (accept(parser, "DTensor")) return parse_dtensor(parser, as(node, NODE_DTENSOR));
+  if (accept(parser, "Object")) return parse_object(parser, as(node, NODE_OBJECT));
+  if (accept(parser, "list")) return parse_container(parser, as(node, NODE_LIST), 1, ANYRT_ARRAY);
+  if (accept(parser, "dict")) return parse_container(parser, as(node, NODE_DICT), 2, ANYRT_MAP);
+  if (accept(parser, "tuple")) {
+    return expect(parser, "[") ? parse_children(parser, as(node, NODE_TUPLE), parse_type, "]")
+                               : NULL;
+  }
+  return parse_scalar(parser, node);
+}
+
+static Node *parse_type(Parser *parser) {
+  const char *start = parser->at;
+  Node *node = enter(parser) ? parse_member(parser) : NULL;
+  if (node && *parser->at == '|') {
+    Node *last = node;
+    if (!(node = new_node(parser, NODE_UNION))) return NULL;
+    node->first = last;
+    node->exact = last->exact;
+    for (node->count = 1; accept(parser, "|"); node->count++) {
+      if (!(last = last->next = parse_member(parser))) return NULL;
+    }
+  }
+  if (node) node->text = (AnyrtSpan){start, (size_t)(parser->end - start)};
+  parser->depth--;
+  return node;
+}
+
+static void destroy_type(void *object) {
+  for (Node *node = ((AnyrtType *)object)->last_made, *earlier; node; node = earlier) {
+    earlier = node->made_before;
+    any_release(&node->fallback);
+    any_release(&node->key);
+    free(node);
+  }
+}
+
+int type_parse(const char *text, const char *plugin, AnyrtType **out) {
+  size_t size = strlen(text);
+  AnyrtType *type = object_new_zeroed(sizeof *type + size + 1, TYPE_TYPE, destroy_type);
+  if (!type) return -1;
+  Parser parser = {.type = type, .plugin = plugin, .at = memcpy(type->text, text, size + 1)};
+  advance(&parser, 0);
+  type->root = parse_type(&parser);
+  if (!type->root || (*parser.at && !expected(&parser, "the end"))) {
+    object_release(type);
+    return -1;
+  }
+  *out = type;
+  return 0;
+}
+
+int anyrt_type_parse(const char *text, AnyrtType **out) { return type_parse(text, NULL, out); }

@@ -1,0 +1,53 @@
+#ifndef ANYRT_CORE_VALUE_H_
+#define ANYRT_CORE_VALUE_H_
+
+#include "core/object.h"
+#include "core/text.h"
+
+// The layout of ANYRT_STRING and ANYRT_BYTES objects.
+typedef struct String {
+  AnyrtObject object;
+  AnyrtSpan content;
+} String;
+
+static inline bool any_is_string(const AnyrtAny *value) {
+  return value->type == ANYRT_SMALL_STRING || value->type == ANYRT_C_STRING ||
+         value->type == ANYRT_STRING;
+}
+
+static inline bool any_is_bytes(const AnyrtAny *value) {
+  return value->type == ANYRT_SMALL_BYTES || value->type == ANYRT_BYTE_SPAN ||
+         value->type == ANYRT_BYTES;
+}
+
+static inline bool any_is_array(const AnyrtAny *value) {
+  return value->type == ANYRT_ARRAY || value->type == ANYRT_LIST;
+}
+
+static inline bool any_is_map(const AnyrtAny *value) {
+  return value->type == ANYRT_MAP || value->type == ANYRT_DICT;
+}
+
+// Whether the value points to memory that it does not keep alive.
+static inline bool any_is_borrowed(const AnyrtAny *value) {
+  return value->type >= ANYRT_DLTENSOR && value->type <= TYPE_MOVABLE;
+}
+
+// anyrt_any_copy, inlined for scalars and objects.
+static inline int any_copy(const AnyrtAny *value, AnyrtAny *out) {
+  if (unlikely(any_is_borrowed(value))) return anyrt_any_copy(value, out);
+  if (value->type >= ANYRT_OBJECT) object_retain(value->as.object);
+  *out = *value;
+  return 0;
+}
+
+// Makes a shape whose values the caller fills in, or returns NULL with MemoryError raised.
+AnyrtShape *shape_new(size_t size);
+
+// Adds a copy of `value` to an array that is not yet shared.
+int array_append(AnyrtArray *array, AnyrtAny value);
+
+// Appends the type key and a glimpse of the value, for an error message: "float 2.5".
+void any_describe(const AnyrtAny *value, Text *text);
+
+#endif

@@ -1,0 +1,27 @@
+// Errors. Each thread has one slot, which a failing call fills. An error has a kind, such as
+// "TypeError", and a message. Python raises it as the class of that name.
+#ifndef ANYRT_ERROR_H_
+#define ANYRT_ERROR_H_
+
+#include <anyrt/value.h>
+
+typedef struct AnyrtError AnyrtError;
+
+// Sets this thread's error and returns -1. Pass text that came from users through "%s".
+ANYRT_API int anyrt_raise(const char *kind, const char *format, ...) ANYRT_PRINTF(2, 3);
+
+// Adds a line of context to this thread's error and returns -1.
+ANYRT_API int anyrt_error_add_note(const char *format, ...) ANYRT_PRINTF(1, 2);
+
+// The kind of this thread's error, and its message with the notes; "" if there is none. The text is
+// valid until the thread's error changes.
+ANYRT_API const char *anyrt_error_kind(void);
+ANYRT_API const char *anyrt_error_message(void);
+
+// Empties the slot and hands over its error, or NULL. Release it to have handled the error.
+ANYRT_API AnyrtError *anyrt_error_fetch(void);
+
+// Makes `error` this thread's error and returns -1. It may have been fetched on another thread.
+ANYRT_API int anyrt_error_raise_take(AnyrtError *error);
+
+#endif

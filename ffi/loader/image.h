@@ -1,0 +1,49 @@
+// A private copy of a file, which the loader edits and then opens. The original may then change or
+// vanish, and old and new versions of one library can run side by side.
+#ifndef ANYRT_LOADER_IMAGE_H_
+#define ANYRT_LOADER_IMAGE_H_
+
+#include <anyrt/value.h>
+
+typedef struct Image {
+  int fd;       // -1 once closed
+  char *bytes;  // a writable mapping of the copy; NULL once unmapped
+  size_t size;
+  char *name;    // what the dynamic linker knows it by
+  void *handle;  // from dlopen
+  uintptr_t base;
+} Image;
+
+// Raises OSError with errno's text, after `what`.
+int raise_errno(const char *what);
+
+// Makes an anonymous file that holds `content`.
+int file_from_bytes(AnyrtSpan content, int *out);
+
+// Reads `size` bytes from the start of a file.
+int file_read(int fd, char *bytes, size_t size);
+
+// Copies the open file `source`. `label` shows in /proc/PID/maps. Free `*image` either way.
+int image_read(int source, const char *label, Image *image);
+
+// Gives the memory of these bytes back to the system. They read as zeros afterwards.
+void image_discard(const Image *image, AnyrtSpan bytes);
+
+int image_write(const Image *image, uint64_t offset, const void *data, size_t size);
+void image_unmap(Image *image);
+
+// Opens the copy with the dynamic linker, which runs its constructors.
+int image_open(Image *image);
+
+// Opens another library for good, if it can.
+void image_open_system_library(const char *path);
+
+// Debuggers read symbols through the descriptor; nothing else needs it once the copy is open.
+void image_close_descriptor(Image *image);
+
+void image_free(Image *image, bool unload);
+
+// Keeps a fork from catching the dynamic linker at work.
+void image_init(void);
+
+#endif

@@ -1,0 +1,223 @@
+// Loading, reloading and unloading. A load commits all that it brings, or nothing.
+#include "loader/load.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "core/device.h"
+#include "core/error.h"
+#include "core/keeper.h"
+#include "core/registry.h"
+#include "core/value.h"
+#include "loader/dependencies.h"
+#include "loader/search.h"
+
+#define MOST_NESTED_LOADS 16
+
+// One load at a time. Recursive, because set-up code and dependencies load too.
+static pthread_mutex_t load_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static uint64_t load_count;
+static _Thread_local int load_depth;
+
+// A fork cannot wait for this lock: set-up code may be waiting for the thread that forks.
+static void reset_load_lock(void) {
+  load_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+static void hint_modules(const char *name, Text *text) {
+  AnyrtArray *modules;
+  if (module_list(&modules) != 0) return;
+  size_t size = text->size;
+  for (size_t i = 0; i < modules->size && text->size == size; i++) {
+    module_hint(modules->values[i].as.pointer, name, text);
+  }
+  object_release(modules);
+}
+
+void loader_init(LoaderHooks hooks) {
+  loader = hooks;
+  registry_hint_elsewhere = hint_modules;
+  image_init();
+  pthread_atfork(NULL, NULL, reset_load_lock);
+}
+
+// Ends a module's time as its path's loaded version. Its names must be gone already.
+static void supersede(AnyrtModule *module) {
+  module->current = false;
+  class_retire(module->load);
+  if (module->disposable) return;
+  module_retire(module);
+  object_release(module);
+}
+
+void anyrt_module_unload(AnyrtModule *module) {
+  pthread_mutex_lock(&load_lock);
+  if (module->current) {
+    registry_remove_owned(&module->object);
+    supersede(module);
+  }
+  pthread_mutex_unlock(&load_lock);
+}
+
+static int load_dependency(const char *path, AnyrtModule **out);
+
+static int open_library(AnyrtModule *module, bool dependency) {
+  Elf *elf = &module->elf;
+  bool offers = module->is_plugin || module->export_count || module->executable || dependency;
+  static const char no_plugin[] =
+      "it is a library, but no plugin: it has no ANYRT_PLUGIN, "
+      "exports no __tvm_ffi_ function and registers nothing";
+  if (!offers && !prebind_is_needed(elf)) return anyrt_raise("ValueError", no_plugin);
+  bool only_kernels;
+  ANYRT_TRY(prebind_symbols(elf, loader.bindings, &only_kernels));
+  module->disposable = only_kernels && module->has_kernels && !module->is_plugin && !dependency;
+  ANYRT_TRY(dependencies_prepare(module, load_dependency));
+  ANYRT_TRY(image_open(&module->image));
+
+  // Objects made by C++ cannot hold their module, and may run its code at any time.
+  if (!module->disposable && !module->is_plugin) object_retain(module);
+  for (size_t i = 0; i < module->export_count; i++) {
+    module->exports[i].spec.body = (AnyrtBody)(module->image.base + module->exports[i].offset);
+  }
+  if (staging->failure) return anyrt_error_raise_take(object_retain(staging->failure));
+  ANYRT_TRY(keeper_add(&module->object, module->image.base, module->image.base + elf_span(elf)));
+  ANYRT_TRY(tvm_library_open(module));
+  ANYRT_TRY(manifest_open(module));
+  elf_free(elf);
+  return offers || staging->entries || staging->defines_classes
+             ? 0
+             : anyrt_raise("ValueError", no_plugin);
+}
+
+// Takes back what a failed load did beside staging names.
+static void undo(AnyrtModule *module) {
+  class_retire(module->load);
+  device_forget(&module->object);
+  for (size_t i = 0; i < module->held->size; i++) {
+    AnyrtModule *dependency = module->held->values[i].as.pointer;
+    if (dependency->object.type != TYPE_MODULE || dependency->load < module->load) continue;
+    anyrt_module_unload(dependency);
+    undo(dependency);
+  }
+  module_retire(module);
+}
+
+// Opens a parsed module in the place of `old`, which may be NULL.
+static int open_module(AnyrtModule *module, AnyrtModule *old, bool dependency) {
+  module->load = ++load_count;
+  module->disposable = !module->elf.bytes;
+  module_enlist(module);
+  Staging staged = {.owner = {module->path, &module->object},
+                    .load = module->load,
+                    .replaced_load = old ? old->load : 0};
+  Staging *outer = staging;
+  staging = &staged;
+  int status = module->elf.bytes ? open_library(module, dependency) : 0;
+  staging = outer;
+  if (status == 0) status = registry_commit(&staged, old ? &old->object : NULL);
+  registry_discard(&staged);
+  anyrt_release(staged.failure);
+  if (status != 0) {
+    undo(module);
+    return -1;
+  }
+  image_unmap(&module->image);
+  if (!module->image.handle) image_close_descriptor(&module->image);
+  module->current = true;
+  if (!module->disposable) object_retain(module);
+  if (old && old->current) supersede(old);
+  return 0;
+}
+
+static bool same_content(const AnyrtModule *a, const AnyrtModule *b) {
+  return a->digest == b->digest && a->image.size == b->image.size;
+}
+
+// The loaded module that `copy` is a version of, or NULL. A model is known by its path alone; a
+// plugin that came as bytes may be any file with its content.
+static AnyrtModule *loaded_version(const AnyrtArray *modules, const AnyrtModule *copy) {
+  AnyrtModule *found = NULL;
+  for (size_t i = 0; i < modules->size; i++) {
+    AnyrtModule *module = modules->values[i].as.pointer;
+    if (!module->current) continue;
+    bool same_path = strcmp(module->path, copy->path) == 0;
+    bool travelled = (module->from_bytes || copy->from_bytes) && !module->disposable;
+    if (same_content(module, copy) && (same_path || travelled)) return module;
+    if (same_path) found = module;
+  }
+  return found;
+}
+
+// Loads an unparsed copy, which it takes.
+static int load_copy(AnyrtModule *copy, bool dependency, AnyrtModule **out) {
+  pthread_mutex_lock(&load_lock);
+  AnyrtArray *modules = NULL;
+  int status = ++load_depth > MOST_NESTED_LOADS
+                   ? anyrt_raise("ValueError", "it loads or depends on itself")
+                   : module_list(&modules);
+  AnyrtModule *old = status == 0 ? loaded_version(modules, copy) : NULL;
+  if (old && same_content(old, copy)) {
+    *out = object_retain(old);
+  } else if (status || module_parse(copy) || open_module(copy, old, dependency)) {
+    status = -1;
+  } else {
+    *out = object_retain(copy);
+  }
+  load_depth--;
+  pthread_mutex_unlock(&load_lock);
+  anyrt_release(modules);
+  object_release(copy);
+  return status;
+}
+
+static int load_file(const char *path, bool dependency, AnyrtModule **out) {
+  AnyrtModule *copy;
+  if (module_copy(path, &copy) || load_copy(copy, dependency, out))
+    return module_raise_load_error(path);
+  return 0;
+}
+
+static int load_dependency(const char *path, AnyrtModule **out) {
+  return load_file(path, true, out);
+}
+
+int anyrt_module_load(const char *path, AnyrtModule **out) {
+  ANYRT_TRY(anyrt_init());
+  if (!search_is_bare_name(path)) return load_file(path, false, out);
+  char *found;
+  ANYRT_TRY(search_plugin(path, &found));
+  int status = load_file(found, false, out);
+  free(found);
+  return status;
+}
+
+int anyrt_module_reload(AnyrtModule *module, AnyrtModule **out) {
+  return load_file(module->path, false, out);
+}
+
+int load_bytes(const char *path, AnyrtSpan content, AnyrtModule **out) {
+  int source;
+  AnyrtModule *copy;
+  if (file_from_bytes(content, &source) || module_new(path, source, &copy)) {
+    return module_raise_load_error(path);
+  }
+  copy->from_bytes = true;
+  return load_copy(copy, false, out) ? module_raise_load_error(path) : 0;
+}
+
+int load_original(AnyrtModule *module, AnyrtAny *out) {
+  size_t size = module->image.size;
+  char *content = allocate(size, 1);
+  if (!content) return -1;
+  pthread_mutex_lock(&load_lock);
+  bool closed = module->source < 0;
+  bool intact = !closed && file_read(module->source, content, size) == 0 &&
+                hash_bytes(content, size) == module->digest;
+  pthread_mutex_unlock(&load_lock);
+  int status = intact ? anyrt_bytes_new(content, size, out)
+                      : anyrt_raise("RuntimeError", "the content of '%s' is gone: %s", module->path,
+                                    closed ? "this version has been unloaded or replaced"
+                                           : "the file was overwritten after it was loaded");
+  free(content);
+  return status;
+}

@@ -1,0 +1,14 @@
+#ifndef ANYRT_LOADER_LOAD_H_
+#define ANYRT_LOADER_LOAD_H_
+
+#include "loader/module.h"
+
+void loader_init(LoaderHooks hooks);
+
+// Loads `content` as if it were the file at `path`, unless a module with that content is loaded.
+int load_bytes(const char *path, AnyrtSpan content, AnyrtModule **out);
+
+// The original file's content, as bytes. Raises if it has been overwritten or closed.
+int load_original(AnyrtModule *module, AnyrtAny *out);
+
+#endif

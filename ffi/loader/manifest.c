@@ -1,0 +1,188 @@
+// The symbols that the macros of <anyrt/plugin.h> define.
+#include <anyrt/plugin.h>
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/registry.h"
+#include "loader/module.h"
+
+#define BODY "anyrt_body_"
+#define CLASS "anyrt_class_"
+
+// The text in a symbol, or NULL if it is absent or has no end.
+static const char *text_in(const Elf *elf, const char *prefix, const char *name) {
+  AnyrtSpan content = elf_content(elf, elf_export(elf, prefix, name));
+  return content.data && memchr(content.data, 0, content.size) ? content.data : NULL;
+}
+
+static uint32_t number_in(const Elf *elf, const char *prefix, const char *name) {
+  uint32_t number = 0;
+  AnyrtSpan content = elf_content(elf, elf_export(elf, prefix, name));
+  if (content.size >= sizeof number) memcpy(&number, content.data, sizeof number);
+  return number;
+}
+
+// Reads the function whose C name is `symbol`.
+static int read_function(AnyrtModule *module, const char *symbol, const char *name,
+                         ExportKind kind) {
+  const Elf *elf = &module->elf;
+  const Elf64_Sym *code = elf_export(elf, BODY, symbol);
+  const char *signature = text_in(elf, "anyrt_signature_", symbol);
+  if (!code || !signature) {
+    return anyrt_raise("ValueError", "ANYRT_PLUGIN lists '%s', but no ANYRT_FUNCTION defines it",
+                       symbol);
+  }
+  Export *export = module_add_export(module, module->name, name, kind, code);
+  if (!export) return -1;
+  if (signature_parse(signature, module->name, &export->type) != 0) {
+    return error_reword(NULL, "the declaration of '%s' is wrong: ", symbol);
+  }
+  const char *doc = text_in(elf, "anyrt_doc_", symbol);
+  if (doc && !(export->spec.doc = duplicate(doc, strlen(doc)))) return -1;
+  export->spec.signature = export->type->root;
+  export->spec.flags = number_in(elf, "anyrt_flags_", symbol) & FUNCTION_PUBLIC_FLAGS;
+  return 0;
+}
+
+// `names` is the plugin's name and then its functions', with commas between them.
+static int read_names(AnyrtModule *module, const char *names) {
+  static const char separators[] = ", \t\n";
+  while (*(names += strspn(names, separators))) {
+    size_t size = strcspn(names, separators);
+    char *name = duplicate(names, size);
+    if (!name) return -1;
+    names += size;
+    if (!module->is_plugin) {
+      module->is_plugin = true;
+      free(module->name);
+      module->name = name;
+      continue;
+    }
+    int status = read_function(module, name, name, EXPORT_PLUGIN);
+    free(name);
+    ANYRT_TRY(status);
+  }
+  return module->is_plugin ? 0 : anyrt_raise("ValueError", "ANYRT_PLUGIN gives the plugin no name");
+}
+
+// The function `Class_name` is the method Class.name.
+static int read_method(AnyrtModule *module, const char *class, const char *symbol) {
+  size_t size = strlen(class);
+  if (!starts_with(symbol, class) || symbol[size] != '_') return 0;
+  char *name = duplicate(symbol, strlen(symbol));
+  if (!name) return -1;
+  name[size] = '.';
+  int status = read_function(module, symbol, name, EXPORT_METHOD);
+  free(name);
+  return status;
+}
+
+// The rest of the name of export `i`, if it starts with `prefix`; otherwise NULL.
+static const char *name_after(const Elf *elf, size_t i, const char *prefix) {
+  const char *name = elf_name(elf, elf->exports[i]);
+  return starts_with(name, prefix) ? name + strlen(prefix) : NULL;
+}
+
+int manifest_read(AnyrtModule *module) {
+  const Elf *elf = &module->elf;
+  const char *names = text_in(elf, "anyrt_plugin_names", "");
+  if (!names) return 0;
+  uint32_t abi = number_in(elf, "anyrt_plugin_abi", "");
+  if (abi == 0 || abi > ANYRT_ABI_VERSION) {
+    return anyrt_raise("ValueError",
+                       "it was built for anyrt ABI %u, but this runtime has ABI %d; "
+                       "rebuild it against this runtime's headers",
+                       abi, ANYRT_ABI_VERSION);
+  }
+  ANYRT_TRY(read_names(module, names));
+  for (size_t i = 0; i < elf->export_count; i++) {
+    const char *class = name_after(elf, i, CLASS);
+    if (class && !elf_maps(elf, elf->exports[i]->st_value, sizeof(AnyrtClass), PF_W)) {
+      return anyrt_raise("ValueError", "its class %s is not made by ANYRT_CLASS", class);
+    }
+    for (size_t j = 0; class && j < elf->export_count; j++) {
+      const char *symbol = name_after(elf, j, BODY);
+      if (symbol) ANYRT_TRY(read_method(module, class, symbol));
+    }
+  }
+  return 0;
+}
+
+// Ties the module's signatures to this version of the class, whose layout another may not share.
+static void bind_signatures(const AnyrtModule *module, const Class *class) {
+  for (size_t i = 0; i < module->export_count; i++) {
+    const AnyrtType *type = module->exports[i].type;
+    for (Node *node = type ? type->last_made : NULL; node; node = node->made_before) {
+      if (node->kind == NODE_OBJECT && span_equal(node->name, class->key)) {
+        node->number = node->exact = class->type;
+      }
+    }
+  }
+}
+
+static int open_class(AnyrtModule *module, const char *name, AnyrtClass *definition) {
+  if (definition->size < sizeof(AnyrtObject)) {
+    return anyrt_raise("ValueError", "its class %s does not start with an AnyrtObject", name);
+  }
+  Text text = {0};
+  text_printf(&text, "%s.%s", module->name, name);
+  char *key = text_finish(&text);
+  Class *class = key ? class_new(span_of(key), class_at(ANYRT_OBJECT), 0, module->load) : NULL;
+  free(key);
+  Class **slot = class ? append(&module->classes, &module->class_count, sizeof(Class *)) : NULL;
+  if (!slot) return -1;
+  *slot = class;
+  class->definition = definition;
+  class->keeper = &module->object;
+  definition->type = class->type;
+  bind_signatures(module, class);
+  size_t size = strlen(name);
+  for (size_t i = 0; i < module->export_count; i++) {
+    const Export *export = &module->exports[i];
+    if (export->kind == EXPORT_METHOD && starts_with(export->name, name) &&
+        export->name[size] == '.') {
+      ANYRT_TRY(
+          class_add_member(class, (Member){export->name + size + 1, MEMBER_METHOD, export->spec}));
+    }
+  }
+  return 0;
+}
+
+// The address of one of the plugin's optional functions, or 0.
+static uintptr_t code_of(const AnyrtModule *module, const char *name) {
+  const Elf64_Sym *symbol = elf_export(&module->elf, name, "");
+  return symbol ? module->image.base + symbol->st_value : 0;
+}
+
+static int set_up(AnyrtModule *module) {
+  int (*setup)(void) = (int (*)(void))code_of(module, "anyrt_plugin_setup");
+  uint64_t raised = this_thread.raised;
+  int status = setup ? setup() : 0;
+  if (status != 0) {
+    spec_failed(&(FunctionSpec){.name = "ANYRT_SETUP"}, status, raised);
+    return error_reword(NULL, "its set-up failed with %s: ", anyrt_error_kind());
+  }
+  module->teardown = (void (*)(void))code_of(module, "anyrt_plugin_teardown");
+  return 0;
+}
+
+int manifest_open(AnyrtModule *module) {
+  if (!module->is_plugin) return 0;
+  const Elf *elf = &module->elf;
+  for (size_t i = 0; i < elf->export_count; i++) {
+    const char *class = name_after(elf, i, CLASS);
+    if (class)
+      ANYRT_TRY(open_class(module, class,
+                           (AnyrtClass *)(module->image.base + elf->exports[i]->st_value)));
+  }
+  for (size_t i = 0; i < module->export_count; i++) {
+    const Export *export = &module->exports[i];
+    if (export->kind != EXPORT_PLUGIN) continue;
+    AnyrtFunction *function;
+    ANYRT_TRY(function_new(&export->spec, &module->object, &function));
+    int status = anyrt_registry_set(export->spec.name, function, false);
+    object_release(function);
+    ANYRT_TRY(status);
+  }
+  return set_up(module);
+}

@@ -1,0 +1,135 @@
+// A module is first read, which runs none of its code, and then opened.
+#ifndef ANYRT_LOADER_MODULE_H_
+#define ANYRT_LOADER_MODULE_H_
+
+#include <anyrt/module.h>
+
+#include "core/class.h"
+#include "loader/prebind.h"
+
+// What the layers above lend to the loader.
+typedef struct LoaderHooks {
+  const Binding *const *bindings;  // a list of tables, ended by NULL
+  bool (*is_executable)(AnyrtSpan content);
+  int (*read_executable)(AnyrtSpan payload, AnyrtObject **out);
+  // Steps through the names of the functions that an executable defines. Start `*cursor` at 0.
+  const char *(*next_function)(const AnyrtObject *executable, size_t *cursor);
+  AnyrtBody load_executable;  // TVM's vm_load_executable, with the module as its context
+} LoaderHooks;
+
+extern LoaderHooks loader;
+
+typedef enum ExportKind {
+  EXPORT_PLUGIN,  // declared with ANYRT_FUNCTION, and registered as PLUGIN.name
+  EXPORT_METHOD,  // likewise declared, and called Class.name
+  EXPORT_PACKED,  // a kernel, or a function for tvm-ffi
+  EXPORT_HIDDEN,  // the body of a function in compiled mode
+} ExportKind;
+
+typedef struct Export {
+  char *name;
+  ExportKind kind;
+  uint64_t offset;    // of the code
+  FunctionSpec spec;  // owns its texts; has a body once the module is open
+  AnyrtType *type;
+} Export;
+
+// Code for a device, which that device's plugin loads.
+typedef struct Embedded {
+  char *kind;
+  AnyrtAny payload;
+  AnyrtMap *functions;  // once loaded
+} Embedded;
+
+struct AnyrtModule {
+  AnyrtObject object;
+  char *path;  // absolute, with links followed; or only a label, if it was given as bytes
+  char *name;  // the plugin's, or else the file's without "lib" and its suffix
+  int source;  // the original file, kept for pickling; -1 once the module is retired
+  bool from_bytes;
+  uint64_t digest;  // of the original file
+  Image image;
+  Elf elf;  // until the module is opened; `bytes` is NULL if it is no library
+
+  bool is_plugin;    // has ANYRT_PLUGIN's manifest
+  bool has_kernels;  // was compiled by TVM
+  Export *exports;   // sorted by name
+  size_t export_count;
+  AnyrtObject *executable;
+  Embedded *embedded;
+  size_t embedded_count;
+
+  uint64_t load;    // its place in the order of loads; 0 until it is opened
+  bool disposable;  // nothing can point into its code once it is released, so it is unmapped
+  bool current;     // it is its path's loaded version; and unless it is disposable, holds itself
+  void (*teardown)(void);
+  Class **classes;
+  size_t class_count;
+  AnyrtArray *held;  // its dependencies, and the functions that its kernels have looked up
+  int (*get)(AnyrtModule *module, const char *name, AnyrtFunction **out);  // if it has no file
+  struct AnyrtModule *next;
+};
+
+int module_new_empty(const char *path, AnyrtModule **out);
+
+// Copies a file without looking at it. Takes `source`.
+int module_new(const char *path, int source, AnyrtModule **out);
+
+// Likewise, by its path.
+int module_copy(const char *path, AnyrtModule **out);
+
+// Validates the copy and reads what it offers. Runs none of its code.
+int module_parse(AnyrtModule *module);
+
+// Copies and parses a file, or raises LoadError.
+int module_read(const char *path, AnyrtModule **out);
+
+// Turns this thread's error into a LoadError for `path`.
+int module_raise_load_error(const char *path);
+
+// NULL if there is no such export.
+const Export *module_export(const AnyrtModule *module, const char *name);
+
+// Adds an export that is called `name` in the module and `scope`.`name` in messages. `scope` may be
+// NULL. Returns NULL with an error raised.
+Export *module_add_export(AnyrtModule *module, const char *scope, const char *name, ExportKind kind,
+                          const Elf64_Sym *code);
+
+// Sets `*out` to a new function for an export that callers may have, or to NULL.
+int module_find(AnyrtModule *module, const char *name, AnyrtFunction **out);
+
+// Offers the names that module_find knows to `near`, unless that is NULL, and counts them.
+size_t module_offer_near(const AnyrtModule *module, NearNames *near);
+
+// Appends a line on how to fetch `name`, if it lives in this module and not in the registry.
+void module_hint(const AnyrtModule *module, const char *name, Text *text);
+
+// Whether the module's executable defines a function of this name.
+bool module_runs(const AnyrtModule *module, const char *name);
+
+// Keeps an object alive as long as the module.
+int module_hold(AnyrtModule *module, const void *object);
+
+// Has a device's plugin load an embedded module, unless that is done. The map is borrowed.
+int embedded_load(Embedded *embedded, const AnyrtMap **out);
+
+// Closes the module's files. Its code and functions stay usable.
+void module_retire(AnyrtModule *module);
+
+// The file's name without its folder.
+const char *module_label(const AnyrtModule *module);
+
+// Opened modules are kept in a weak list. These give new references, newest first.
+void module_enlist(AnyrtModule *module);
+int module_list(AnyrtArray **out);
+
+// manifest.c: what ANYRT_PLUGIN and its kin left in the file.
+int manifest_read(AnyrtModule *module);
+int manifest_open(AnyrtModule *module);
+
+// tvm_library.c: what TVM and tvm-ffi left there.
+int tvm_library_read(AnyrtModule *module);
+int tvm_library_open(AnyrtModule *module);
+int tvm_library_read_blob(AnyrtModule *module, AnyrtSpan blob);
+
+#endif

@@ -1,0 +1,105 @@
+#include "loader/search.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "core/value.h"
+
+// Steps through a colon-separated list. An empty entry is skipped: it is not the current folder.
+static bool next_folder(const char **list, AnyrtSpan *folder) {
+  *list += strspn(*list, ":");
+  *folder = (AnyrtSpan){*list, strcspn(*list, ":")};
+  *list += folder->size;
+  return folder->size > 0;
+}
+
+static const char *plugin_path(void) {
+  const char *folders = secure_getenv("ANYRT_PLUGIN_PATH");
+  return folders ? folders : "";
+}
+
+static char *join(AnyrtSpan folder, const char *prefix, const char *name, const char *suffix) {
+  Text path = {0};
+  text_printf(&path, "%.*s/%s%s%s", SPAN_ARGS(folder), prefix, name, suffix);
+  return text_finish(&path);
+}
+
+int search_folders(const char *folders, const char *file, char **out) {
+  for (AnyrtSpan folder; next_folder(&folders, &folder); free(*out)) {
+    if (!(*out = join(folder, "", file, ""))) return -1;
+    if (access(*out, F_OK) == 0) return 0;
+  }
+  *out = NULL;
+  return 0;
+}
+
+int search_plugin(const char *name, char **out) {
+  Text text = {0};
+  text_printf(&text, "cannot find a plugin named '%s' (for a file, write './%s'); looked in:", name,
+              name);
+  const char *folders = plugin_path();
+  if (!folders[strspn(folders, ":")]) text_printf(&text, "\n  ANYRT_PLUGIN_PATH, which is empty");
+  for (AnyrtSpan folder; next_folder(&folders, &folder);) {
+    for (int i = 0; i < 2; i++) {
+      char *path = join(folder, i ? "" : "lib", name, ".so");
+      if (!path || access(path, F_OK) == 0) {
+        free(text.data);
+        *out = path;
+        return path ? 0 : -1;
+      }
+      text_printf(&text, "\n  %s (ANYRT_PLUGIN_PATH)", path);
+      free(path);
+    }
+  }
+  return error_raise_text("LoadError", &text, NULL);
+}
+
+static int read_plugin(AnyrtSpan folder, const char *file, AnyrtArray *plugins) {
+  size_t size = strlen(file);
+  if (size < 3 || strcmp(file + size - 3, ".so") != 0) return 0;
+  char *path = join(folder, "", file, "");
+  AnyrtModule *module;
+  int status = path ? module_read(path, &module) : -1;
+  free(path);
+  if (status != 0) return error_is("MemoryError") ? -1 : 0;
+  module_retire(module);
+  if (module->is_plugin) status = array_append(plugins, anyrt_any_object(module));
+  object_release(module);
+  return status;
+}
+
+int search_read_plugins(AnyrtArray **out) {
+  AnyrtArray *plugins;
+  ANYRT_TRY(anyrt_array_new(0, &plugins));
+  int status = 0;
+  const char *folders = plugin_path();
+  for (AnyrtSpan folder; status == 0 && next_folder(&folders, &folder);) {
+    char *path = duplicate(folder.data, folder.size);
+    DIR *directory = path ? opendir(path) : NULL;
+    if (!path) status = -1;
+    for (const struct dirent *file; directory && status == 0 && (file = readdir(directory));) {
+      status = read_plugin(folder, file->d_name, plugins);
+    }
+    if (directory) closedir(directory);
+    free(path);
+  }
+  if (status == 0)
+    *out = plugins;
+  else
+    object_release(plugins);
+  return status;
+}
+
+void search_hint(const AnyrtArray *plugins, const char *name, const char *indent, Text *text) {
+  for (size_t i = 0; i < plugins->size; i++) {
+    const AnyrtModule *plugin = plugins->values[i].as.pointer;
+    size_t size = strlen(plugin->name);
+    if (!starts_with(name, plugin->name) || name[size] != '.') continue;
+    const Export *export = module_export(plugin, name + size + 1);
+    if (export && export->kind == EXPORT_PLUGIN) {
+      text_printf(text, "\n%sthe plugin %s provides it, but is not loaded", indent, plugin->path);
+    }
+  }
+}

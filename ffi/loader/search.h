@@ -1,0 +1,23 @@
+// Finding plugins by name, and by the names that they register.
+#ifndef ANYRT_LOADER_SEARCH_H_
+#define ANYRT_LOADER_SEARCH_H_
+
+#include "loader/module.h"
+
+// Sets `*out` to the path, for free(), of the first `file` in a colon-separated list of folders;
+// or to NULL. Empty entries are skipped.
+int search_folders(const char *folders, const char *file, char **out);
+
+// Whether anyrt_module_load takes this for a plugin's name rather than a path.
+static inline bool search_is_bare_name(const char *text) { return !strpbrk(text, "/."); }
+
+// Finds libNAME.so or NAME.so on ANYRT_PLUGIN_PATH, or raises LoadError with each place tried.
+int search_plugin(const char *name, char **out);
+
+// Reads, without running them, the plugins on ANYRT_PLUGIN_PATH. Unreadable files are skipped.
+int search_read_plugins(AnyrtArray **out);
+
+// Appends a line if one of `plugins` would register `name`.
+void search_hint(const AnyrtArray *plugins, const char *name, const char *indent, Text *text);
+
+#endif

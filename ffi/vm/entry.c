@@ -1,0 +1,124 @@
+// Entering a VM: the arguments' devices and layouts, the depth of calls, and stopping.
+#include <pthread.h>
+
+#include "core/device.h"
+#include "core/error.h"
+#include "core/shadow.h"
+#include "vm/run.h"
+
+#define POLL_INTERVAL 100000000  // nanoseconds
+#define MOST_FRAME_BYTES ((size_t)256 << 20)
+
+_Thread_local Run *current_run;
+_Thread_local Observer *current_observer;
+
+static int (*host_poll)(void);
+static pthread_t polled_thread;
+
+void run_set_poll(int (*poll)(void), unsigned long thread) {
+  host_poll = poll;
+  __atomic_store_n(&polled_thread, thread, __ATOMIC_RELEASE);
+}
+
+int run_check_slowly(Run *run) {
+  for (;; run = run->outer) {
+    if (__atomic_load_n(&run->vm->cancellations, __ATOMIC_RELAXED) != run->cancellations) {
+      return anyrt_raise("CancelledError", "the run was cancelled");
+    }
+    if (!run->outer) break;
+  }
+  if (!run->next_poll || run_clock() < run->next_poll) return 0;
+  run->next_poll = run_clock() + POLL_INTERVAL;
+  return host_poll();
+}
+
+int run_deepen(Run *run, size_t frame_bytes) {
+  if (run->depth >= ANYRT_MAX_CALL_DEPTH) {
+    return anyrt_raise("RecursionError", "the VM's calls are nested more than %d deep",
+                       ANYRT_MAX_CALL_DEPTH);
+  }
+  if (run->frame_bytes + frame_bytes > MOST_FRAME_BYTES) {
+    return anyrt_raise("RecursionError",
+                       "the VM's nested calls need more than %zu MiB of registers",
+                       MOST_FRAME_BYTES >> 20);
+  }
+  run->depth++;
+  run->frame_bytes += frame_bytes;
+  return 0;
+}
+
+DLDevice anyrt_vm_device(void) { return current_run ? current_run->vm->device : ANYRT_CPU; }
+
+// The first tensor in `value`, or in its tuples, that is not on `device`; or NULL.
+static const DLTensor *find_stray(const AnyrtAny *value, DLDevice device, int depth) {
+  const DLTensor *tensor = anyrt_any_as_dltensor(value);
+  if (tensor) return device_equal(tensor->device, device) ? NULL : tensor;
+  // Kernels check devices too, so a deeper tuple only loses the better message.
+  for (size_t i = 0;
+       !tensor && value->type == ANYRT_ARRAY && depth < 4 && i < value->as.array->size; i++) {
+    tensor = find_stray(&value->as.array->values[i], device, depth + 1);
+  }
+  return tensor;
+}
+
+static int raise_stray(const Linked *linked, int32_t index, const DLTensor *tensor) {
+  const Node *parameter = linked->spec.signature->first;
+  for (int32_t i = 0; i < index; i++) parameter = parameter->next;
+  return anyrt_raise(
+      "ValueError", "%s: argument %d '%.*s' is on %s, but the VM runs on %s", linked->routine->name,
+      index + 1, (int)parameter->label.size, parameter->label.size ? parameter->label.data : "",
+      anyrt_device_name(tensor->device).text, anyrt_device_name(linked->vm->device).text);
+}
+
+// A kernel call makes its own copies of what it cannot use. Copying here instead saves doing that
+// again and again; and compiled code calls its kernels directly.
+static bool needs_shadow(const Linked *linked, const AnyrtAny *args, int32_t index) {
+  if (!linked->compiled && linked->kernel_uses[index] < 2) return false;
+  return anyrt_any_as_dltensor(&args[index]) && !any_fits_kernel(&args[index]);
+}
+
+static int start(const Linked *linked, const AnyrtAny *args, AnyrtAny *result) {
+  AnyrtVm *vm = linked->vm;
+  Run run = {vm, __atomic_load_n(&vm->cancellations, __ATOMIC_RELAXED), .outer = current_run};
+  if (run.outer) {
+    run.depth = run.outer->depth;
+    run.frame_bytes = run.outer->frame_bytes;
+  } else if (pthread_self() == __atomic_load_n(&polled_thread, __ATOMIC_ACQUIRE)) {
+    run.next_poll = run_clock() + POLL_INTERVAL;
+  }
+  bool on_cpu = vm->device.device_type == kDLCPU;
+  if (!on_cpu) ANYRT_TRY(anyrt_device_select(vm->device));
+  current_run = &run;
+  int status = (linked->compiled ? run_compiled : interpret)(&run, linked, args, result);
+  current_run = run.outer;
+  if (on_cpu) return status;
+  // The caller may free or reuse its tensors as soon as the call is over, even if it failed.
+  AnyrtError *error = status ? anyrt_error_fetch() : NULL;
+  bool failed = anyrt_device_synchronize(vm->device) != 0;
+  if (error) return anyrt_error_raise_take(error);
+  if (failed) anyrt_any_release(result);
+  return failed ? -1 : 0;
+}
+
+static int start_with_shadows(const Linked *linked, const AnyrtAny *args, int32_t count,
+                              AnyrtAny *result) {
+  Shadows shadows;
+  ANYRT_TRY(shadows_new(args, count, &shadows));
+  int status = 0;
+  for (int32_t i = 0; i < count && status == 0; i++) {
+    if (needs_shadow(linked, args, i)) status = shadows_open(&shadows, i);
+  }
+  if (status == 0) status = start(linked, shadows.args, result);
+  return shadows_close(&shadows, status, linked->routine->name, result);
+}
+
+int vm_enter(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
+  const Linked *linked = context;
+  bool shadowed = false;
+  for (int32_t i = 0; i < count; i++) {
+    const DLTensor *stray = find_stray(&args[i], linked->vm->device, 0);
+    if (unlikely(stray) && !linked->vm->moves_tensors) return raise_stray(linked, i, stray);
+    shadowed |= needs_shadow(linked, args, i);
+  }
+  return shadowed ? start_with_shadows(linked, args, count, result) : start(linked, args, result);
+}

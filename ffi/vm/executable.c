@@ -1,0 +1,167 @@
+#include "vm/executable.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/tensor.h"
+#include "loader/reader.h"
+
+#define MAGIC 0xD225DE2F4214151E
+#define MAGIC_WITHOUT_SCOPES 0xD225DE2F4214151D
+#define TENSOR_MAGIC 0xDD5E40F096B4A13F
+#define VERSION "0.14"
+
+static int damaged(const char *what) {
+  return anyrt_raise("ValueError", "the executable is truncated or damaged: %s", what);
+}
+
+bool executable_has_magic(AnyrtSpan content) {
+  uint64_t magic = read_unsigned(&(Reader){content, false}, 8);
+  return magic == MAGIC || magic == MAGIC_WITHOUT_SCOPES;
+}
+
+static int read_routine(Reader *reader, Routine *routine) {
+  uint32_t kind = (uint32_t)read_i32(reader);
+  AnyrtSpan name = read_string(reader);
+  routine->start = read_i64(reader);
+  routine->end = read_i64(reader);
+  routine->parameter_count = read_i64(reader);
+  routine->register_count = read_i64(reader);
+  if (kind > ROUTINE_COMPILED) return damaged("a function is of no known kind");
+  if (memchr(name.data, 0, name.size)) return damaged("a function's name holds a NUL");
+  routine->kind = kind;
+  if (!(routine->name = duplicate(name.data, name.size))) return -1;
+  ANYRT_TRY(anyrt_array_new(read_count(reader, 8), &routine->parameters));
+  for (size_t i = 0; i < routine->parameters->size; i++) {
+    AnyrtSpan parameter = read_string(reader);
+    ANYRT_TRY(anyrt_string_new(parameter.data, parameter.size, &routine->parameters->values[i]));
+  }
+  return 0;
+}
+
+static DLDataType read_dtype(Reader *reader) {
+  uint64_t bits = read_unsigned(reader, 4);
+  return (DLDataType){(uint8_t)bits, (uint8_t)(bits >> 8), (uint16_t)(bits >> 16)};
+}
+
+// The data is copied, since it lies in the file at any address and kernels need it aligned.
+static int read_tensor(Reader *reader, AnyrtAny *out) {
+  bool marked = read_unsigned(reader, 8) == TENSOR_MAGIC;
+  read_bytes(reader, 16);  // a reserved word, and the device that it was saved from
+  uint32_t ndim = (uint32_t)read_i32(reader);
+  DLDataType dtype = read_dtype(reader);
+  if (!marked || ndim > ANYRT_MAX_RANK) return damaged("a tensor's header is wrong");
+  int64_t shape[ANYRT_MAX_RANK], bytes;
+  for (uint32_t i = 0; i < ndim; i++) shape[i] = read_i64(reader);
+  AnyrtSpan data = read_string(reader);
+  if (!shape_bytes(shape, ndim, dtype, &bytes) || (size_t)bytes != data.size) {
+    return damaged("a tensor's size does not match its shape");
+  }
+  AnyrtTensor *tensor;
+  ANYRT_TRY(anyrt_tensor_new(shape, ndim, dtype, ANYRT_CPU, &tensor));
+  memcpy(tensor->dl.data, data.data, data.size);
+  ((Tensor *)tensor)->traits &= ~(uint32_t)TENSOR_WRITABLE;
+  *out = anyrt_any_object(tensor);
+  return 0;
+}
+
+static int read_constant(Reader *reader, AnyrtAny *out) {
+  int32_t type = read_i32(reader);
+  switch (type) {
+    case ANYRT_INT:
+    case ANYRT_FLOAT: *out = anyrt_any_of(type, read_i64(reader)); return 0;
+    case ANYRT_DTYPE: *out = anyrt_any_dtype(read_dtype(reader)); return 0;
+    case ANYRT_STRING: {
+      AnyrtSpan text = read_string(reader);
+      return anyrt_string_new(text.data, text.size, out);
+    }
+    case ANYRT_SHAPE: {
+      AnyrtShape *shape = shape_new(read_count(reader, 8));
+      if (!shape) return -1;
+      for (size_t i = 0; i < shape->size; i++) ((int64_t *)shape->values)[i] = read_i64(reader);
+      *out = anyrt_any_object(shape);
+      return 0;
+    }
+    case ANYRT_TENSOR: return read_tensor(reader, out);
+    default: return damaged("a constant is of no known kind");
+  }
+}
+
+static int read_words(Reader *reader, int64_t **words, size_t *count) {
+  *count = read_count(reader, 8);
+  if (!(*words = allocate(*count, 8))) return -1;
+  memcpy(*words, read_bytes(reader, 8 * *count).data, 8 * *count);
+  return 0;
+}
+
+static int read_all(Reader *reader, Executable *executable) {
+  if (!executable_has_magic(reader->rest)) return damaged("it does not start as one should");
+  bool has_scopes = read_unsigned(reader, 8) == MAGIC;
+  AnyrtSpan version = read_string(reader);
+  if (reader->overrun) return damaged("it ends early");
+  if (!span_is(version, VERSION)) {
+    return anyrt_raise("ValueError",
+                       "its executable has format version '%.*s', and this runtime reads " VERSION,
+                       version.size < 20 ? (int)version.size : 20, version.data);
+  }
+  size_t count = read_count(reader, 52);
+  if (!(executable->routines = allocate(count, sizeof(Routine)))) return -1;
+  while (executable->routine_count < count) {
+    ANYRT_TRY(read_routine(reader, &executable->routines[executable->routine_count++]));
+  }
+  // Memory scopes, which only texture devices use.
+  for (count = has_scopes ? read_count(reader, 16) : 0; count > 0; count--) {
+    read_i64(reader);
+    read_string(reader);
+  }
+  ANYRT_TRY(anyrt_array_new(read_count(reader, 8), &executable->constants));
+  for (size_t i = 0; i < executable->constants->size; i++) {
+    ANYRT_TRY(read_constant(reader, &executable->constants->values[i]));
+  }
+  ANYRT_TRY(read_words(reader, &executable->starts, &executable->instruction_count));
+  ANYRT_TRY(read_words(reader, &executable->words, &executable->word_count));
+  if (reader->overrun) return damaged("it ends early");
+  return reader->rest.size ? damaged("it goes on after its end") : 0;
+}
+
+static void destroy_executable(void *object) {
+  Executable *executable = object;
+  for (size_t i = 0; i < executable->routine_count; i++) {
+    free(executable->routines[i].name);
+    anyrt_release(executable->routines[i].parameters);
+  }
+  anyrt_release(executable->constants);
+  free(executable->routines);
+  free(executable->starts);
+  free(executable->words);
+}
+
+int executable_read(AnyrtSpan payload, AnyrtObject **out) {
+  Executable *executable =
+      object_new_zeroed(sizeof *executable, TYPE_EXECUTABLE, destroy_executable);
+  if (!executable) return -1;
+  if (read_all(&(Reader){payload, false}, executable) || executable_verify(executable)) {
+    object_release(executable);
+    return -1;
+  }
+  *out = &executable->object;
+  return 0;
+}
+
+const char *executable_next_function(const AnyrtObject *object, size_t *cursor) {
+  const Executable *executable = (const Executable *)object;
+  while (*cursor < executable->routine_count) {
+    const Routine *routine = &executable->routines[(*cursor)++];
+    if (routine->kind != ROUTINE_IMPORT) return routine->name;
+  }
+  return NULL;
+}
+
+int32_t executable_find(const Executable *executable, const char *name) {
+  size_t cursor = 0;
+  for (const char *found; (found = executable_next_function(&executable->object, &cursor));) {
+    if (strcmp(found, name) == 0) return (int32_t)cursor - 1;
+  }
+  return -1;
+}

@@ -1,0 +1,214 @@
+// The interpreter. Frames are on the heap, so bytecode that calls bytecode uses no C stack.
+#include "core/error.h"
+#include "vm/direct.h"
+#include "vm/run.h"
+
+typedef struct Frame {
+  struct Frame *caller;
+  const Linked *linked;
+  const Instruction *at;  // up to date whenever this is not the running frame
+  size_t size;
+  AnyrtAny registers[];  // then room for the arguments of one call
+} Frame;
+
+// Frees a frame and returns its caller.
+static Frame *pop(Run *run, Frame *frame) {
+  Frame *caller = frame->caller;
+  for (int32_t i = 0, count = frame->linked->register_count; i < count; i++)
+    any_release(&frame->registers[i]);
+  run->depth--;
+  run->frame_bytes -= frame->size;
+  pool_free(frame, frame->size);
+  return caller;
+}
+
+// Makes a frame whose parameters are `args`, and then `captured` if that is not NULL.
+static Frame *push(Run *run, Frame *caller, const Linked *linked, const AnyrtAny *args,
+                   const AnyrtArray *captured) {
+  size_t registers = (size_t)linked->register_count;
+  size_t size = sizeof(Frame) + (registers + (size_t)linked->most_arguments) * sizeof(AnyrtAny);
+  Frame *frame = pool_allocate(size);
+  if (!frame) return NULL;
+  if (run_deepen(run, size) != 0) {
+    pool_free(frame, size);
+    return NULL;
+  }
+  *frame = (Frame){caller, linked, linked->code, size};
+  memset(frame->registers, 0, registers * sizeof(AnyrtAny));
+  size_t count = (size_t)linked->routine->parameter_count,
+         passed = count - (captured ? captured->size : 0);
+  int status = 0;
+  for (size_t i = 0; i < count && status == 0; i++) {
+    status = register_borrow(&frame->registers[i],
+                             i < passed ? &args[i] : &captured->values[i - passed]);
+  }
+  for (size_t i = 0; i < linked->closure_count && status == 0; i++) {
+    AnyrtFunction *function;
+    status = linked_function(&linked->vm->linked[linked->closures[i]], &function);
+    if (status == 0)
+      frame->registers[registers - linked->closure_count + i] = anyrt_any_object(function);
+  }
+  if (status == 0) return frame;
+  pop(run, frame);
+  return NULL;
+}
+
+// Frees all frames of a failed run, noting where each one was.
+static int unwind(Run *run, Frame *frame) {
+  enum { MOST_NOTED = 8 };
+  int count = 0;
+  for (; frame; frame = pop(run, frame), count++) {
+    if (count >= MOST_NOTED) continue;
+    const Instruction *at = frame->at;
+    bool call = at->action != DO_RETURN && at->action != DO_GOTO && at->action != DO_IF;
+    anyrt_error_add_note("in VM function %s, instruction %td%s%s", frame->linked->routine->name,
+                         at - frame->linked->code, call ? ", calling " : "",
+                         call ? run->vm->executable->routines[at->routine].name : "");
+  }
+  return count > MOST_NOTED ? anyrt_error_add_note("and %d more calls", count - MOST_NOTED) : -1;
+}
+
+static inline AnyrtAny *gather(const Frame *frame, const Instruction *at, Values values) {
+  AnyrtAny *args = values.registers + frame->linked->register_count;
+  for (int32_t i = 0; i < at->count; i++) args[i] = *operand_value(values, at->arguments[i]);
+  return args;
+}
+
+// The bytecode function of this VM that invoke_closure would end up running, or NULL.
+static const Linked *invoked(const Run *run, const Instruction *at, Values values,
+                             const AnyrtArray **captured) {
+  const AnyrtAny *value = operand_value(values, at->arguments[1]);
+  if (value->type != ANYRT_FUNCTION) return NULL;
+  *captured = NULL;
+  const AnyrtFunction *target = closure_target(value->as.function, captured);
+  const Function *function = function_of(target ? target : value->as.function);
+  if (!function || function->spec.body != vm_enter) return NULL;
+  const Linked *linked = function->spec.context;
+  int64_t count = at->count - 2 + (*captured ? (int64_t)(*captured)->size : 0);
+  return linked->vm == run->vm && linked->code && count == linked->routine->parameter_count ? linked
+                                                                                            : NULL;
+}
+
+// Calls a kernel directly if its arguments need no care. Returns 1 if they do.
+static inline int call_kernel(const Instruction *at, const AnyrtAny *args, AnyrtAny *result) {
+  for (int32_t i = 0; i < at->count; i++) {
+    if (unlikely(!any_fits_kernel(&args[i]))) return 1;
+  }
+  const FunctionSpec *spec = &((const Function *)at->callee)->spec;
+  uint64_t raised = this_thread.raised;
+  int status = spec->body(NULL, args, at->count, result);
+  return likely(status == 0) ? 0 : spec_failed(spec, status, raised);
+}
+
+// Makes a call that is not to bytecode.
+static inline int call(const Run *run, const Instruction *at, const AnyrtAny *args,
+                       AnyrtAny *result) {
+  if (at->action == DO_ENTER)
+    return spec_call(&run->vm->linked[at->routine].own->spec, args, at->count, result);
+  int status = at->action == DO_KERNEL ? call_kernel(at, args, result) : 1;
+  return status == 1 ? anyrt_function_call(at->callee, args, at->count, result) : status;
+}
+
+static __attribute__((noinline)) int call_observed(const Run *run, const Instruction *at,
+                                                   const AnyrtAny *args, AnyrtAny *result) {
+  Observer *observer = current_observer;
+  observer->before(observer, run->vm->executable->routines[at->routine].name,
+                   at->action == DO_KERNEL);
+  int status = call(run, at, args, result);
+  observer->after(observer);
+  return status;
+}
+
+static int read_condition(const AnyrtAny *value, bool *out) {
+  *out = value->as.i != 0;
+  if (value->type == ANYRT_INT || value->type == ANYRT_BOOL) return 0;
+  return anyrt_raise("TypeError", "a branch expects an int or a bool, got %s",
+                     anyrt_any_type_key(value));
+}
+
+// Moves a result out of its frame. A bare DLTensor is copied, since the result may outlive it.
+static inline int take_result(Values values, Operand operand, AnyrtAny *out) {
+  const AnyrtAny *value = operand_value(values, operand);
+  if (operand < 0 || value->type == ANYRT_DLTENSOR) return any_copy(value, out);
+  *out = *value;
+  values.registers[operand] = anyrt_any_none();
+  return 0;
+}
+
+int interpret(Run *run, const Linked *linked, const AnyrtAny *args, AnyrtAny *result) {
+  Frame *frame = push(run, NULL, linked, args, NULL);
+  if (!frame) return -1;
+  const AnyrtVm *vm = run->vm;
+  const bool observed = current_observer;  // then every builtin is called, so that it can be timed
+  const Instruction *at = frame->at;
+  Values values = {frame->registers, vm->pool->values};
+  for (;;) {
+    const Linked *callee = NULL;
+    const AnyrtArray *captured = NULL;
+    AnyrtAny value = anyrt_any_none();
+    bool done = false, truth;
+    switch (unlikely(observed) && at->action > DO_INVOKE ? DO_CALL : at->action) {
+      case DO_RETURN:
+        if (take_result(values, at->arguments[0], &value) != 0) goto fail;
+        if (!(frame = pop(run, frame))) {
+          *result = value;
+          return 0;
+        }
+        at = frame->at;
+        values.registers = frame->registers;
+        store(values, at++->destination, value);
+        continue;
+      case DO_GOTO:
+        if (run_check(run) != 0) goto fail;
+        at += at->distance;
+        continue;
+      case DO_IF:
+        if (run_check(run) || read_condition(operand_value(values, at->arguments[0]), &truth))
+          goto fail;
+        at += truth ? 1 : at->distance;
+        continue;
+      case DO_ENTER: callee = vm->linked[at->routine].own; break;
+      case DO_INVOKE: callee = invoked(run, at, values, &captured); break;
+      case DO_CLEAR: store(values, at++->destination, value); continue;
+      case DO_CHECK_TENSOR: done = direct_check_tensor(at, values); break;
+      case DO_MATCH_SHAPE: done = direct_match_shape(at, values); break;
+      case DO_MAKE_INT: done = direct_make_int(at, values); break;
+      case DO_SKIP_SHAPE:
+        if ((done = direct_allocate(at + 1, values, true, vm->device))) at++;
+        break;
+      case DO_STORAGE:
+      case DO_TENSOR:
+      case DO_RESHAPE:  // after a DO_SKIP_SHAPE that gave way, this gives way too
+        done = (at == frame->linked->code || at[-1].action != DO_SKIP_SHAPE) &&
+               direct_allocate(at, values, false, vm->device);
+        break;
+      default: break;
+    }
+    if (likely(done)) {
+      at++;
+      continue;
+    }
+    args = gather(frame, at, values);
+    if (callee && callee->code) {
+      frame->at = at;
+      Frame *inner = run_check(run) ? NULL
+                                    : push(run, frame, callee,
+                                           at->action == DO_INVOKE ? args + 2 : args, captured);
+      if (!inner) goto fail;
+      frame = inner;
+      at = frame->at;
+      values.registers = frame->registers;
+      continue;
+    }
+    if ((unlikely(observed) ? call_observed(run, at, args, &value) : call(run, at, args, &value)) !=
+        0)
+      goto fail;
+    store(values, at->destination, value);
+    if (run_check(run) != 0) goto fail;
+    at++;
+  }
+
+fail:
+  frame->at = at;
+  return unwind(run, frame);
+}

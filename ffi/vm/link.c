@@ -1,0 +1,216 @@
+// Making a VM: resolving its imports and readying its device.
+#include <stdlib.h>
+
+#include "core/device.h"
+#include "core/error.h"
+#include "core/registry.h"
+#include "vm/vm.h"
+
+static void destroy_vm(void *object) {
+  AnyrtVm *vm = object;
+  for (size_t i = 0; vm->linked && i < vm->executable->routine_count; i++) {
+    Linked *linked = &vm->linked[i];
+    anyrt_release(linked->import);
+    anyrt_release(linked->type);
+    free(linked->code);
+    free(linked->closures);
+    free(linked->kernel_uses);
+  }
+  free(vm->linked);
+  free(vm->operands);
+  free(vm->extents);
+  anyrt_release(vm->pool);
+  anyrt_release(vm->libraries);
+  anyrt_release(vm->module);
+}
+
+// A parameter's name as an identifier: ONNX models have names like "input.1".
+static void append_label(AnyrtSpan name, Text *text) {
+  if (!name.size || (name.data[0] >= '0' && name.data[0] <= '9')) text_printf(text, "_");
+  for (size_t i = 0; i < name.size; i++) {
+    char c = name.data[i];
+    bool allowed = (c & 0x80) || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z');
+    text_append(text, allowed ? &c : "_", 1);
+  }
+}
+
+// The signature gives only names and a count. The bytecode checks the types itself.
+static int link_own(Linked *linked) {
+  const Routine *routine = linked->routine;
+  Text text = {0};
+  text_printf(&text, "(");
+  for (size_t i = 0; i < (size_t)routine->parameter_count; i++) {
+    if (i) text_printf(&text, ", ");
+    if (i < routine->parameters->size) {
+      append_label(anyrt_any_span(&routine->parameters->values[i]), &text);
+      text_printf(&text, ": ");
+    }
+    text_printf(&text, "Any");
+  }
+  text_printf(&text, ") -> Any");
+  char *signature = text_finish(&text);
+  int status = signature ? signature_parse(signature, NULL, &linked->type) : -1;
+  free(signature);
+  ANYRT_TRY(status);
+  linked->own = linked;
+  linked->spec = (FunctionSpec){vm_enter, linked, linked->type->root, 0, routine->name, ""};
+  if (routine->kind == ROUTINE_BYTECODE) return 0;
+
+  text = (Text){0};
+  text_printf(&text, "__vmtir__%s", routine->name);
+  char *name = text_finish(&text);
+  if (!name) return -1;
+  const Export *export = module_export(linked->vm->module, name);
+  free(name);
+  if (export) linked->compiled = export->spec.body;
+  return export ? 0
+                : anyrt_raise(
+                      "LinkError",
+                      "cannot link '%s': the machine code of its function '%s' is not in the file",
+                      module_label(linked->vm->module), routine->name);
+}
+
+// "model::name" is a function of the library called `model`. Each such library gets one VM, kept in
+// `models` at the library's index.
+static int find_in_model(const AnyrtVm *vm, AnyrtArray *models, size_t index, const char *name,
+                         AnyrtFunction **out) {
+  AnyrtModule *library = vm->libraries->values[index].as.pointer;
+  size_t size = strlen(library->name);
+  if (!starts_with(name, library->name) || !starts_with(name + size, "::")) return 0;
+  name += size + 2;
+  if (!module_runs(library, name)) return module_find(library, name, out);
+  if (models->values[index].type == ANYRT_NONE) {
+    // A library sees those before it, so a program may call a program that calls a model.
+    AnyrtModule **earlier = allocate(index, sizeof(AnyrtModule *));
+    if (!earlier) return -1;
+    for (size_t i = 0; i < index; i++) earlier[i] = vm->libraries->values[i].as.pointer;
+    AnyrtVm *model;
+    int status = anyrt_vm_new(
+        library, &(AnyrtVmOptions){sizeof(AnyrtVmOptions), vm->device, earlier, index}, &model);
+    free(earlier);
+    ANYRT_TRY(status);
+    models->values[index] = anyrt_any_object(model);
+  }
+  return anyrt_vm_get(models->values[index].as.pointer, name, out);
+}
+
+// Leaves both `import` and `own` NULL if the name is nowhere.
+static int resolve(AnyrtVm *vm, AnyrtArray *models, Linked *linked) {
+  const char *name = linked->routine->name;
+  ANYRT_TRY(module_find(vm->module, name, &linked->import));
+  for (size_t i = 0; i < vm->libraries->size && !linked->import; i++) {
+    AnyrtModule *library = vm->libraries->values[i].as.pointer;
+    if (!library->is_plugin) ANYRT_TRY(module_find(library, name, &linked->import));
+    if (!linked->import) ANYRT_TRY(find_in_model(vm, models, i, name, &linked->import));
+  }
+  if (!linked->import) linked->import = registry_find(name, NULL);
+  int32_t own = linked->import ? -1 : executable_find(vm->executable, name);
+  if (own >= 0) linked->own = &vm->linked[own];
+  vm->moves_tensors |= strcmp(name, "vm.builtin.to_device") == 0;
+  return 0;
+}
+
+static int link_routines(AnyrtVm *vm) {
+  size_t count = vm->executable->routine_count;
+  AnyrtArray *models;
+  if (!(vm->linked = allocate(count, sizeof(Linked))) ||
+      anyrt_array_new(vm->libraries->size, &models))
+    return -1;
+  int status = 0;
+  for (size_t i = 0; i < count && status == 0; i++) {
+    Linked *linked = &vm->linked[i];
+    *linked = (Linked){.vm = vm, .routine = &vm->executable->routines[i]};
+    status =
+        linked->routine->kind == ROUTINE_IMPORT ? resolve(vm, models, linked) : link_own(linked);
+  }
+  object_release(models);
+  return status ? -1 : link_check(vm);
+}
+
+// Checks that the device and the code for it are there, and copies the weights over.
+static int prepare_device(AnyrtVm *vm) {
+  for (size_t i = 0; i < vm->module->embedded_count; i++) {
+    const AnyrtMap *functions;
+    ANYRT_TRY(embedded_load(&vm->module->embedded[i], &functions));
+  }
+  ANYRT_TRY(anyrt_device_select(vm->device));
+  const AnyrtArray *constants = vm->executable->constants;
+  ANYRT_TRY(anyrt_array_from(constants->values, constants->size, &vm->pool));
+  for (size_t i = 0; vm->device.device_type != kDLCPU && i < constants->size; i++) {
+    if (constants->values[i].type != ANYRT_TENSOR) continue;
+    AnyrtTensor *copy;
+    ANYRT_TRY(anyrt_tensor_copy(&constants->values[i].as.tensor->dl, vm->device, &copy));
+    ((Tensor *)copy)->traits &= ~(uint32_t)TENSOR_WRITABLE;
+    any_release(&vm->pool->values[i]);
+    vm->pool->values[i] = anyrt_any_object(copy);
+  }
+  return 0;
+}
+
+static int decode(AnyrtVm *vm) {
+  const Executable *executable = vm->executable;
+  Operand *operands = vm->operands = allocate(executable->word_count, sizeof(Operand));
+  if (!operands) return -1;
+  for (size_t i = 0; i < executable->routine_count; i++) {
+    if (executable->routines[i].kind == ROUTINE_BYTECODE)
+      ANYRT_TRY(decode_routine(&vm->linked[i], &operands));
+  }
+  return shortcuts_choose(vm);
+}
+
+static int read_options(AnyrtVm *vm, const AnyrtVmOptions *options) {
+  if (options->size < sizeof *options) {
+    return anyrt_raise("ValueError", "expected the options' size to be %zu, got %zu",
+                       sizeof *options, options->size);
+  }
+  vm->device = options->device.device_type ? options->device : ANYRT_CPU;
+  ANYRT_TRY(anyrt_array_new(options->library_count, &vm->libraries));
+  for (size_t i = 0; i < options->library_count; i++) {
+    if (!options->libraries[i])
+      return anyrt_raise("ValueError", "expected a module as library %zu, got NULL", i);
+    vm->libraries->values[i] = anyrt_any_object(object_retain(options->libraries[i]));
+  }
+  return 0;
+}
+
+int anyrt_vm_new(AnyrtModule *module, const AnyrtVmOptions *options, AnyrtVm **out) {
+  if (!module->executable) {
+    return anyrt_raise(
+        "ValueError",
+        "'%s' holds no executable, so it needs no VM: fetch its functions from the module",
+        module_label(module));
+  }
+  AnyrtVm *vm = object_new_zeroed(sizeof *vm, TYPE_VM, destroy_vm);
+  if (!vm) return -1;
+  vm->module = object_retain(module);
+  vm->executable = (const Executable *)module->executable;
+  if (read_options(vm, options ? options : &(AnyrtVmOptions){.size = sizeof *options}) ||
+      link_routines(vm) || prepare_device(vm) || decode(vm)) {
+    object_release(vm);
+    return -1;
+  }
+  *out = vm;
+  return 0;
+}
+
+int anyrt_vm_get(AnyrtVm *vm, const char *name, AnyrtFunction **out) {
+  int32_t index = executable_find(vm->executable, name);
+  if (index >= 0) return linked_function(&vm->linked[index], out);
+  Text text = {0};
+  text_printf(&text, "the executable of '%s' has no function '%s'; it has",
+              module_label(vm->module), name);
+  NearNames near = {.wanted = name};
+  size_t cursor = 0, count = 0;
+  for (const char *found; (found = executable_next_function(&vm->executable->object, &cursor));
+       count++) {
+    if (count <= 8) text_printf(&text, "%s%s", count ? ", " : " ", count < 8 ? found : "...");
+    near_names_offer(&near, found, "executable", NULL);
+  }
+  if (count == 0) text_printf(&text, " none");
+  near_names_report(&near, "  ", &text);
+  module_hint(vm->module, name, &text);
+  registry_hint_at(name, &text);
+  return error_raise_text("NotInExecutableError", &text, NULL);
+}
+
+void anyrt_vm_cancel(AnyrtVm *vm) { __atomic_fetch_add(&vm->cancellations, 1, __ATOMIC_RELAXED); }

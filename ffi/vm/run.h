@@ -1,0 +1,56 @@
+// One call into a VM, from its entry to its return.
+#ifndef ANYRT_VM_RUN_H_
+#define ANYRT_VM_RUN_H_
+
+#include "vm/vm.h"
+
+// Hears of every call that the runs on one thread make, for profiling.
+typedef struct Observer {
+  void (*before)(struct Observer *observer, const char *name, bool is_kernel);
+  void (*after)(struct Observer *observer);
+} Observer;
+
+typedef struct Run {
+  AnyrtVm *vm;
+  uint64_t cancellations;  // the VM's count when the run began
+  int32_t depth;           // of calls, the outer runs' included
+  size_t frame_bytes;      // likewise
+  int64_t next_poll;       // in nanoseconds; 0 unless the host wants to be polled on this thread
+  struct Run *outer;       // the run whose callback or kernel started this one
+} Run;
+
+extern _Thread_local Run *current_run;
+extern _Thread_local Observer *current_observer;
+
+// Has `poll` called about ten times a second during runs on `thread`. A run stops if it fails.
+void run_set_poll(int (*poll)(void), unsigned long thread);
+
+int run_check_slowly(Run *run);
+
+// The coarse clock costs a few nanoseconds.
+static inline int64_t run_clock(void) { return clock_now(CLOCK_MONOTONIC_COARSE); }
+
+// Raises if the run should stop. Called wherever time may have passed: after calls and at jumps.
+static inline int run_check(Run *run) {
+  bool cancelled = __atomic_load_n(&run->vm->cancellations, __ATOMIC_RELAXED) != run->cancellations;
+  if (unlikely(cancelled || run->outer || (run->next_poll && run_clock() >= run->next_poll))) {
+    return run_check_slowly(run);
+  }
+  return 0;
+}
+
+// Counts a call, and the memory of its frame, or raises RecursionError.
+int run_deepen(Run *run, size_t frame_bytes);
+
+// Run a function whose arguments have been counted and prepared.
+int interpret(Run *run, const Linked *linked, const AnyrtAny *args, AnyrtAny *result);
+int run_compiled(Run *run, const Linked *linked, const AnyrtAny *args, AnyrtAny *result);
+
+// Sets a register from a borrowed value. A bare DLTensor stays bare, since it outlives the run.
+static inline int register_borrow(AnyrtAny *target, const AnyrtAny *value) {
+  if (value->type != ANYRT_DLTENSOR) return any_copy(value, target);
+  *target = *value;
+  return 0;
+}
+
+#endif
