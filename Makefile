@@ -1,0 +1,56 @@
+# Every target sets up what it needs, in .venv and build/.
+PYTHON ?= python3
+VENV ?= .venv
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+PIP := $(VENV)/bin/python -m pip install --quiet
+
+C_SOURCES := $(shell find ffi builtins_c pyruntime cmake -name '*.[ch]' -o -name '*.cmake')
+C_FILES = $(shell find . \( -name '.?*' -o -name build \) -prune -o \
+                         \( -name '*.[ch]' -o -name '*.cc' \) -print)
+
+.PHONY: demo test lint format develop clean
+
+demo: $(VENV)/installed
+	python examples/voice_activity/demo.py $(if $(WAV),"$$WAV")
+
+test: develop
+	pytest $(ARGS)
+
+-include tests/*.mk
+
+lint: develop
+	ruff check .
+	ruff format --check .
+	mypy
+	clang-format --dry-run --Werror $(C_FILES)
+	cmake -S . -B build/lint -G Ninja -DANYRT_WERROR=ON --log-level=WARNING
+	cmake --build build/lint
+	$(PIP) --no-build-isolation --no-deps --upgrade --target build/lint-package . \
+	  --config-settings=build-dir=build/lint-python --config-settings=cmake.define.ANYRT_WERROR=ON
+
+format: $(VENV)/dev
+	ruff check --fix-only --quiet .
+	ruff format --quiet .
+	clang-format -i $(C_FILES)
+
+develop: $(VENV)/installed $(VENV)/dev
+
+clean:
+	rm -rf build dist $(VENV)
+
+# Only a file of each of these two packages is used, so their own dependencies are left out.
+$(VENV)/demo: requirements-demo.txt
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) -r $<
+	$(PIP) --no-deps silero-vad==6.3
+	touch $@
+
+$(VENV)/dev: requirements-dev.txt $(VENV)/demo
+	$(PIP) -r $<
+	$(PIP) --no-deps xgrammar==0.2.9
+	touch $@
+
+$(VENV)/installed: $(VENV)/demo $(C_SOURCES) CMakeLists.txt pyproject.toml setup_cffi.py
+	$(PIP) --no-build-isolation --no-deps --editable . \
+	  --config-settings=build-dir=build/python
+	touch $@

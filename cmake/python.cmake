@@ -1,0 +1,20 @@
+# The extension module, and the headers and library that ship beside it for plugins and hosts.
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+
+file(GLOB headers CONFIGURE_DEPENDS ffi/include/anyrt/*.h ffi/bridge/bridge.h)
+add_custom_command(
+  OUTPUT _cffi.c
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/setup_cffi.py _cffi.c
+  DEPENDS setup_cffi.py ${headers})
+set_source_files_properties(_cffi.c PROPERTIES COMPILE_OPTIONS -w)
+
+file(GLOB call_path CONFIGURE_DEPENDS pyruntime/callpath/*.c)
+Python_add_library(_cffi MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/_cffi.c ${call_path})
+target_include_directories(_cffi PRIVATE ffi pyruntime/callpath)
+target_compile_definitions(_cffi PRIVATE _CFFI_NO_LIMITED_API NDEBUG)
+target_link_libraries(_cffi PRIVATE anyrt Python::NumPy)
+set_target_properties(_cffi PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+
+install(TARGETS _cffi DESTINATION pyruntime)
+install(TARGETS anyrt anyrt_static DESTINATION pyruntime/lib)
+install(DIRECTORY ffi/include/anyrt DESTINATION pyruntime/include)

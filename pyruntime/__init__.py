@@ -1,0 +1,106 @@
+"""anyrt: a plugin runtime for C and Python, which also runs models compiled by Apache TVM."""
+
+from __future__ import annotations
+
+import atexit
+import importlib.util
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+
+if importlib.util.find_spec("pyruntime._cffi") is None:
+    # This is the source tree, which hides the installed package and its extension.
+    import pkgutil
+
+    __path__ = pkgutil.extend_path(__path__, __name__)
+
+from pyruntime import _convert, _errors
+from pyruntime._binding import native as _call_path
+from pyruntime._errors import (
+    BuildError,
+    CancelledError,
+    InternalError,
+    LinkError,
+    LoadError,
+    NotInExecutableError,
+    NotInModuleError,
+    NotInRegistryError,
+)
+from pyruntime._function import Function
+from pyruntime._module import Executable, Module, load, reload, unload
+from pyruntime._object import Object, get_class
+from pyruntime._registry import (
+    cast,
+    list_functions,
+    override,
+    owner,
+    register,
+    try_cast,
+    unregister,
+)
+from pyruntime._tensor import Tensor
+from pyruntime._values import Array, DataType, Device, Map, Shape
+from pyruntime._vm import VirtualMachine
+
+if TYPE_CHECKING:
+    from pyruntime._build import build
+
+get_function = _call_path.get_function
+
+__all__ = [
+    "Array",
+    "BuildError",
+    "CancelledError",
+    "DataType",
+    "Device",
+    "Executable",
+    "Function",
+    "InternalError",
+    "LinkError",
+    "LoadError",
+    "Map",
+    "Module",
+    "NotInExecutableError",
+    "NotInModuleError",
+    "NotInRegistryError",
+    "Object",
+    "Shape",
+    "Tensor",
+    "VirtualMachine",
+    "build",
+    "cast",
+    "get_class",
+    "get_function",
+    "list_functions",
+    "load",
+    "override",
+    "owner",
+    "register",
+    "reload",
+    "try_cast",
+    "unload",
+    "unregister",
+]
+
+for _class in (Array, DataType, Device, Executable, Function, Map, Module, Object, Shape, Tensor):
+    _class.__module__ = __name__
+VirtualMachine.__module__ = __name__
+
+_call_path.configure(
+    *(Function, Tensor, Array, Shape),
+    *(_convert.simplify, _convert.revive),
+    *(_errors.CLASSES, _errors.make_error, _errors.add_notes),
+)
+_call_path.adopt_main_thread(threading.main_thread().ident)
+os.register_at_fork(after_in_child=lambda: _call_path.adopt_main_thread(threading.get_ident()))
+atexit.register(_call_path.close)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Import what few programs need only when it is asked for, to keep start-up short."""
+        if name == "build":
+            return importlib.import_module("pyruntime._build").build
+        if name in ("types", "program"):
+            return importlib.import_module(f"pyruntime.{name}")
+        raise AttributeError(f"module 'pyruntime' has no attribute {name!r}")

@@ -1,0 +1,87 @@
+"""The C library, and the steps that every wrapper shares: convert, call, check, adopt."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from pyruntime._cffi import ffi, lib
+
+if lib.install_native_module() != 0:
+    raise ImportError("cannot create pyruntime._native")
+
+import pyruntime._native as native
+
+__all__ = ["ffi", "lib", "native"]
+
+bridge = lib.anyrt_private_bridge
+
+# The types of core/object.h that the public header does not name.
+TYPE_MODULE, TYPE_VM = lib.ANYRT_OPAQUE + 2, lib.ANYRT_OPAQUE + 3
+
+
+def check(status: int) -> None:
+    """Raise this thread's native error if `status` says that there is one."""
+    if status != 0:
+        native.raise_error()
+
+
+def c_string(text: str, what: str = "a name") -> bytes:
+    """Encode text for a `const char *`, which would silently end at a NUL."""
+    if not isinstance(text, str):
+        raise TypeError(f"expected {what} as str, got {type(text).__name__}")
+    if "\0" in text:
+        raise ValueError(f"{what} cannot hold a NUL, got {text!r}")
+    return text.encode("utf-8", "surrogateescape")
+
+
+def address_of(pointer: Any) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+def pointer_to(handle: native.Handle, c_type: str = "void") -> Any:
+    """The object in `handle`, which the caller must keep alive meanwhile."""
+    return ffi.cast(f"{c_type} *", handle._bits)
+
+
+def value_in(handle: native.Handle) -> Any:
+    """The `AnyrtAny *` of `handle`, which the caller must keep alive meanwhile."""
+    return ffi.cast("AnyrtAny *", handle._address)
+
+
+def new_value(function: Callable[..., int], *args: object) -> Any:
+    """Call a function whose last parameter is an `AnyrtAny *out`, and convert that."""
+    out = ffi.new("AnyrtAny *")
+    check(function(*args, out))
+    return native.take(address_of(out))
+
+
+def new_handle(c_type: str, function: Callable[..., int], *args: object) -> native.Handle:
+    """Call a function whose last parameter is a `c_type **out`, and hold that."""
+    out = ffi.new(f"{c_type} **")
+    check(function(*args, out))
+    return native.raw(ffi.cast("AnyrtObject *", out[0]).type, address_of(out[0]))
+
+
+def new_object(c_type: str, function: Callable[..., int], *args: object) -> Any:
+    """Like `new_handle`, and convert the result."""
+    handle = new_handle(c_type, function, *args)
+    return native.read(handle._address)
+
+
+def imported(module: str, name: str) -> Any:
+    """A class of an optional library, for `isinstance`. Unless imported, it matches nothing."""
+    return getattr(sys.modules.get(module), name, ())
+
+
+class Identified(native.Handle):
+    """A handle that equals every other handle of the same object."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identified) and self._bits == other._bits
+
+    def __hash__(self) -> int:
+        return hash(self._bits)

@@ -1,0 +1,137 @@
+"""The conversions that the call path leaves to Python."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pyruntime._binding import TYPE_MODULE, TYPE_VM, imported, lib, native, value_in
+from pyruntime._module import adopt_module
+from pyruntime._object import Object
+from pyruntime._values import DataType, Device, Map, Shape, name_of
+from pyruntime._vm import VirtualMachine
+
+_PLAIN_CLASSES: tuple[Any, ...] = (int, float, bytes, list, tuple)
+
+
+def _from_ndarray(array: Any) -> object:
+    """Handle subclasses, other byte orders, odd strides and the dtypes of ml_dtypes."""
+    import numpy as np
+
+    if isinstance(array, imported("numpy.ma", "MaskedArray")):
+        raise TypeError("expected a plain array, got a masked one; use .filled() or .data")
+    if type(array) is not np.ndarray:
+        return array.view(np.ndarray)
+    try:
+        dtype = DataType(array.dtype) if array.dtype.char not in "gG" else None
+    except ValueError:
+        dtype = None
+    if dtype is None or array.dtype.names is not None:
+        raise TypeError(f"expected an array of numbers of up to 64 bits, got dtype {array.dtype}")
+    if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
+        # Read-only, so that it is never taken for an output.
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+        array.flags.writeable = False
+        return array
+    return native.retyped(array.view(f"u{array.itemsize}"), dtype._bits)
+
+
+def _from_dlpack(producer: Any) -> object:
+    device_type = producer.__dlpack_device__()[0] if hasattr(producer, "__dlpack_device__") else 1
+    # The runtime works on CUDA's legacy default stream, which DLPack calls 1.
+    options = {"stream": 1} if device_type == lib.kDLCUDA else {}
+    try:
+        capsule = producer.__dlpack__(max_version=(1, 1), **options)
+    except TypeError:  # it predates DLPack 1.0
+        capsule = producer.__dlpack__(**options)
+    tensor = native.from_capsule(capsule)
+    if tensor is None:
+        raise TypeError(f"{type(producer).__name__}.__dlpack__ gave no DLPack capsule")
+    return tensor
+
+
+def _from_torch(tensor: Any) -> object:
+    if tensor.is_conj() or tensor.is_neg():
+        raise ValueError(
+            "expected a tensor that holds its values, got one with the conjugate or negative "
+            "bit set; use .resolve_conj().resolve_neg()"
+        )
+    return _from_dlpack(tensor.detach())
+
+
+def _from_buffer(value: Any) -> object | None:
+    try:
+        view = memoryview(value)
+    except TypeError:
+        return None
+    import numpy as np
+
+    return np.asarray(view)
+
+
+def _from_numpy_scalar(scalar: Any) -> object:
+    item = scalar.item()
+    number = scalar.dtype.kind not in "mM" and isinstance(item, int | float | str | bytes)
+    return item if number else native.opaque(scalar)
+
+
+def simplify(value: Any) -> object:
+    """Turn any object into one that the call path can pack."""
+    if isinstance(value, (DataType, imported("numpy", "dtype"), imported("torch", "dtype"))) or (
+        isinstance(value, type) and issubclass(value, imported("numpy", "generic"))
+    ):
+        return native.raw(lib.ANYRT_DTYPE, DataType(value)._bits)
+    if isinstance(value, (Device, imported("torch", "device"))):
+        return native.raw(lib.ANYRT_DEVICE, Device(value)._bits)
+    if isinstance(value, imported("ctypes", "c_void_p")):
+        return native.raw(lib.ANYRT_POINTER, value.value or 0)
+    if isinstance(value, imported("numpy", "generic")):
+        return _from_numpy_scalar(value)
+    if isinstance(value, imported("numpy", "ndarray")):
+        return _from_ndarray(value)
+    if isinstance(value, imported("torch", "Tensor")):
+        return _from_torch(value)
+    if isinstance(value, (Shape, imported("torch", "Size"))):
+        return Shape(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    for plain in _PLAIN_CLASSES:
+        if isinstance(value, plain):
+            return plain(value)
+    if isinstance(value, range):
+        return tuple(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if hasattr(type(value), "__dlpack__"):
+        return _from_dlpack(value)
+    if type(value).__name__ == "PyCapsule":
+        return native.from_capsule(value) or native.opaque(value)
+    if callable(value):
+        return native.callback(value)
+    buffer = _from_buffer(value)
+    return native.opaque(value) if buffer is None else buffer
+
+
+def revive(handle: native.Handle) -> object:
+    """Turn a value that the call path has no class for into what users should see."""
+    kind = handle._type
+    if kind in (lib.ANYRT_MAP, lib.ANYRT_DICT):
+        return Map(handle)
+    if kind == lib.ANYRT_DTYPE:
+        return DataType(name_of("dtype", getattr(value_in(handle), "as").dtype))
+    if kind == lib.ANYRT_DEVICE:
+        return Device(name_of("device", getattr(value_in(handle), "as").device))
+    if kind == lib.ANYRT_POINTER:
+        import ctypes
+
+        return ctypes.c_void_p(handle._bits)
+    if kind == TYPE_MODULE:
+        return adopt_module(handle)
+    if kind == TYPE_VM:
+        return native.Handle.__new__(VirtualMachine, handle)
+    if kind < lib.ANYRT_OBJECT:
+        raise TypeError(f"a value of type index {kind} has no Python form")
+    return Object(handle)

@@ -1,0 +1,159 @@
+"""Functions: native ones as Python sees them, and Python's as native code does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pyruntime._binding import (
+    bridge,
+    c_string,
+    ffi,
+    lib,
+    native,
+    new_object,
+    new_value,
+    pointer_to,
+)
+
+if TYPE_CHECKING:
+    import inspect
+
+    from pyruntime.types import FuncType
+
+
+class Function(native.Function):
+    """A function of the runtime, written in C, in bytecode or in Python."""
+
+    @cached_property
+    def _description(self) -> Any:
+        """See describe_function in the bridge."""
+        return tuple(new_value(bridge.describe_function, pointer_to(self, "AnyrtFunction")))
+
+    @property
+    def _full_name(self) -> str:
+        return str(self._description[0][0])
+
+    def __getattr__(self, name: str) -> Any:
+        # Not properties, since the class needs these names for itself.
+        if name == "__name__":
+            return self._full_name.rpartition(".")[2]
+        if name == "__qualname__":
+            return self._full_name
+        raise AttributeError(f"{self!r} has no attribute {name!r}")
+
+    @property
+    def __doc__(self) -> str:  # type: ignore[override]
+        return str(self._description[0][1])
+
+    @cached_property
+    def type(self) -> FuncType:
+        """The signature. What the function does not declare is `AnyType`."""
+        from pyruntime.types import FuncType
+        from pyruntime.types._parse import from_tree
+
+        (name, _, flags, tree), origin, bound, _ = self._description
+        if hasattr(type(origin), "_function_type"):  # a VM
+            return origin._function_type(name)  # type: ignore[no-any-return]
+        declared = FuncType.opaque() if tree is None else from_tree(tree)
+        assert isinstance(declared, FuncType)
+        declared = declared.replace(pure=bool(flags & lib.ANYRT_PURE))
+        if bound and declared.params:
+            return declared.replace(params=declared.params[1:], names=declared.names[1:])
+        return declared
+
+    @cached_property
+    def __signature__(self) -> inspect.Signature:
+        import inspect
+
+        from pyruntime._signatures import python_signature
+
+        if self._callable is not None:
+            try:
+                return inspect.signature(self._callable)
+            except ValueError:  # some builtins have none
+                pass
+        return python_signature(self.type)
+
+    @cached_property
+    def _keywords(self) -> dict[str, Any]:
+        """The default, or `Parameter.empty`, of each parameter that has a position."""
+        return {
+            name: parameter.default
+            for name, parameter in self.__signature__.parameters.items()
+            if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        }
+
+    def _bind(self, /, *args: object, **keywords: object) -> tuple[object, ...]:
+        """Put the arguments of a call with keywords in order."""
+        rest = list(self._keywords.items())[len(args) :]
+        ordered, empty = list(args), self.__signature__.empty
+        for name, default in rest:
+            if not keywords:
+                break
+            ordered.append(keywords.pop(name, default))
+            if ordered[-1] is empty and not keywords.keys() - self._keywords.keys():
+                raise TypeError(f"{self._heading}: argument {name!r} is missing")
+        for name in keywords:
+            problem = "is given twice" if name in self._keywords else "is not one of its keywords"
+            raise TypeError(f"{self._heading}: argument {name!r} {problem}")
+        return tuple(ordered)
+
+    def _blame(self, error: BaseException, index: int) -> None:
+        """Name the argument that could not be converted in the error's message."""
+        if len(error.args) == 1 and isinstance(error.args[0], str):
+            names = self.type.names
+            name = f" {names[index]!r}" if index < len(names) and names[index] else ""
+            error.args = (f"{self._full_name}: argument {index + 1}{name}: {error.args[0]}",)
+
+    @property
+    def _heading(self) -> str:
+        return self._full_name + self.type._signature_text()
+
+    def __get__(self, instance: object, owner: object = None) -> Function:
+        """Like a builtin, it does not bind. Having this makes `help` treat it as a function."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"<function {self._heading}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Function) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> object:
+        """A module makes a new function object for each lookup, so addresses will not do."""
+        origin = self._description[1]
+        anonymous = origin is None or self._full_name not in origin._function_names
+        return self._bits if anonymous else (origin, self._full_name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from pyruntime._pickling import reduce_function
+
+        return reduce_function(self)
+
+
+def wrap(name: str, function: Callable[..., Any], pure: bool = False) -> Function:
+    """Make a native function of a Python callable, whose annotations become its signature."""
+    if isinstance(function, Function) and not pure:
+        return function
+    if not callable(function):
+        raise TypeError(f"expected a callable for {name!r}, got {type(function).__name__}")
+    from pyruntime._signatures import adapt
+
+    signature, body = adapt(name, function)
+    doc = getattr(function, "__doc__", None)
+    # It takes the GIL at once, so releasing that first would gain nothing.
+    flags = lib.ANYRT_QUICK | (lib.ANYRT_PURE if pure else 0)
+    texts = (
+        c_string(name),
+        c_string(signature._signature_text(), "a signature"),
+        doc.replace("\0", "").encode("utf-8", "replace") if isinstance(doc, str) else b"",
+    )
+    code = lib.call_python, ffi.cast("void *", native.keep(body)), lib.release_python
+    made: Function = new_object("AnyrtFunction", lib.anyrt_function_new, *texts, flags, *code)
+    return made

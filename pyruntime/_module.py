@@ -1,0 +1,206 @@
+"""Plugins, models and saved programs."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pyruntime._binding import (
+    Identified,
+    bridge,
+    c_string,
+    ffi,
+    lib,
+    native,
+    new_object,
+    new_value,
+    pointer_to,
+)
+from pyruntime._errors import LoadError, NotInModuleError
+from pyruntime._function import Function
+
+if TYPE_CHECKING:
+    from pyruntime._bytecode import Code
+
+ENTRY_POINT_GROUP = "anyrt.plugins"
+
+# The kinds of loader/module.h.
+EXPORT_PLUGIN, EXPORT_METHOD, EXPORT_PACKED, EXPORT_HIDDEN = range(4)
+
+
+class Facts(NamedTuple):
+    """See describe_module in the bridge."""
+
+    path: str
+    name: str
+    digest: int
+    size: int
+    is_plugin: bool
+    has_kernels: bool
+    has_executable: bool
+    exports: Any
+    global_names: Any
+    device_code: Any
+
+
+class Module(Identified):
+    """A loaded file. Its functions are attributes, and items too."""
+
+    @cached_property
+    def _facts(self) -> Facts:
+        return Facts(*new_value(bridge.describe_module, pointer_to(self, "AnyrtModule")))
+
+    @cached_property
+    def _function_names(self) -> dict[str, str]:
+        """The name in the module of each function, by its full name."""
+        visible = (EXPORT_PLUGIN, EXPORT_PACKED)
+        return {spec[0]: name for name, kind, spec in self._facts.exports if kind in visible}
+
+    def _content(self) -> bytes:
+        """The file as it was loaded. Raises RuntimeError if that is gone."""
+        return bytes(new_value(bridge.load_original, pointer_to(self, "AnyrtModule")))
+
+    def __getitem__(self, name: str) -> Function:
+        module = pointer_to(self, "AnyrtModule")
+        function: Function = new_object(
+            "AnyrtFunction", lib.anyrt_module_get, module, c_string(name)
+        )
+        return function
+
+    def __getattr__(self, name: str) -> Function:
+        try:
+            function = vars(self)[name] = self[name]
+        except NotInModuleError as error:
+            raise AttributeError(str(error)) from None
+        return function
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._function_names.values()
+
+    def __iter__(self) -> Any:
+        return iter(self._function_names.values())
+
+    _ipython_key_completions_ = __iter__
+
+    def __dir__(self) -> list[str]:
+        return sorted({*self, *(name for name in dir(type(self)) if not name.startswith("_"))})
+
+    def __fspath__(self) -> str:
+        return self._facts.path
+
+    def __repr__(self) -> str:
+        return f"<module {self._facts.name!r} from {self._facts.path!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from pyruntime._pickling import reduce_module
+
+        return reduce_module(self)
+
+
+class Executable(Module):
+    """A module that holds bytecode, which a `VirtualMachine` runs."""
+
+    @cached_property
+    def _code(self) -> Code:
+        from pyruntime._bytecode import Code
+
+        described = new_value(bridge.describe_executable, pointer_to(self, "AnyrtModule"))
+        return Code.from_description(described)
+
+    @property
+    def imports(self) -> list[str]:
+        """The names that it needs from its kernels, its libraries or the registry."""
+        return self._code.imports
+
+    def disassemble(self) -> str:
+        """Return the bytecode as readable text."""
+        return self._code.disassemble()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file that `load` reads back. It replaces `path` in one step, or not at all."""
+        from pyruntime._files import replacing
+
+        with replacing(path) as scratch:
+            scratch.write_bytes(self._content())
+
+
+def adopt_module(handle: native.Handle) -> Module:
+    module = Module(handle)
+    if not module._facts.has_executable:
+        return module
+    return Executable(handle)
+
+
+def _path_bytes(path: str | os.PathLike[str]) -> bytes:
+    """A path that C will not take for a plugin's name."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"expected a path or a plugin's name, got {type(path).__name__}")
+    text = os.fsdecode(path)
+    c_string(text, "a path")
+    return os.fsencode(text if "/" in text or "." in text else f"./{text}")
+
+
+def _load_named(name: str) -> Any:
+    """Seek a plugin on ANYRT_PLUGIN_PATH, and then among the installed packages."""
+    try:
+        return new_object("AnyrtModule", lib.anyrt_module_load, c_string(name))
+    except LoadError as error:
+        if not str(error).startswith("cannot find a plugin"):
+            raise
+        miss = str(error)
+    from importlib.metadata import entry_points
+
+    group = entry_points(group=ENTRY_POINT_GROUP)
+    if name not in group.names:
+        known = ", ".join(sorted(group.names)) or "nothing"
+        raise LoadError(f"{miss}\n  the entry points of {ENTRY_POINT_GROUP}, which has {known}")
+    try:
+        target = group[name].load()
+        path = _path_bytes(target() if callable(target) else target)
+    except Exception as error:
+        problem = f"its entry point {group[name].value} gave no path: {error}"
+        raise LoadError(f"cannot load {name!r}: {problem}") from error
+    return new_object("AnyrtModule", lib.anyrt_module_load, path)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Load a plugin, a library exported by TVM or a saved program, or raise LoadError.
+
+    A `Path`, or a string with a slash or a dot, is a file. Any other string is a plugin's name,
+    sought on ANYRT_PLUGIN_PATH and then in the entry-point group `anyrt.plugins`. The result is a
+    `Module`, or an `Executable` if it holds bytecode.
+    """
+    if isinstance(path, str) and "/" not in path and "." not in path:
+        return _load_named(path)
+    return new_object("AnyrtModule", lib.anyrt_module_load, _path_bytes(path))
+
+
+def load_bytes(label: str, content: bytes) -> Any:
+    """Load `content` as if it were the file `label`."""
+    span = ffi.from_buffer(content), len(content)
+    return new_object("AnyrtModule", bridge.load_bytes, os.fsencode(label), span)
+
+
+def read(path: str | os.PathLike[str]) -> Any:
+    """Read a file without running it. The result can be described, and not called."""
+    return new_object("AnyrtModule", bridge.module_read, _path_bytes(path))
+
+
+def module_pointer(module: Module) -> Any:
+    if not isinstance(module, Module):
+        raise TypeError(f"expected a module from load(), got {type(module).__name__}")
+    return pointer_to(module, "AnyrtModule")
+
+
+def reload(module: Module) -> Any:
+    """Load the current content of a module's file in its place, and return the new module.
+
+    Functions and objects obtained earlier keep the old code. On failure the old version stays.
+    """
+    return new_object("AnyrtModule", lib.anyrt_module_reload, module_pointer(module))
+
+
+def unload(module: Module) -> None:
+    """Remove a module's names from the registry. What was obtained from it keeps working."""
+    lib.anyrt_module_unload(module_pointer(module))

@@ -1,0 +1,69 @@
+"""The call path, written in C in callpath/."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy.typing as npt
+from typing_extensions import Self
+
+import pyruntime
+
+class Handle:
+    """Owns a value. `Handle(other)` shares the value of another."""
+
+    _type: int
+    _bits: int
+    _address: int  # of the AnyrtAny
+    def __new__(cls, other: Handle, /) -> Self: ...
+
+class Function(Handle):
+    _callable: Any  # the Python callable behind it, or None
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+class Array(Handle):
+    def __len__(self) -> int: ...
+    def __getitem__(self, key: Any) -> Any: ...
+    def __iter__(self) -> Iterator[Any]: ...
+
+class Tensor(Handle):
+    def numpy(self) -> npt.NDArray[Any]: ...
+    def _capsule(self, versioned: bool, copied: bool, /) -> object: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+def configure(*hooks: object) -> None:
+    """Hand over the classes and hooks of callpath.h's `Hooks`, in order."""
+
+def take(address: int, /) -> Any:
+    """Move the owned AnyrtAny at `address` into Python."""
+
+def read(address: int, /) -> Any:
+    """Convert the borrowed AnyrtAny at `address`."""
+
+def hold(value: object, /) -> Handle:
+    """Convert any object as an argument would be."""
+
+def raw(type_index: int, bits: int, /) -> Handle:
+    """Make a value from its two words. It takes an object's reference."""
+
+def opaque(value: object, /) -> Handle:
+    """Wrap an object for a trip through C. An exception becomes an error value."""
+
+def callback(function: Callable[..., Any], /) -> Handle: ...
+def keep(value: object, /) -> int:
+    """Give the address of a new reference, for `lib.release_python` to drop."""
+
+def from_capsule(capsule: object, /) -> pyruntime.Tensor | None:
+    """Consume a DLPack capsule. None if it is a capsule of another kind."""
+
+def retyped(array: npt.NDArray[Any], dtype_bits: int, /) -> pyruntime.Tensor: ...
+def raise_error() -> NoReturn:
+    """Raise this thread's native error."""
+
+def live_blocks() -> int:
+    """Count the objects and frames that the runtime has allocated and not freed."""
+
+def adopt_main_thread(ident: int | None, /) -> None: ...
+def close() -> None:
+    """Refuse further callbacks from other threads, since Python is exiting."""
+
+def get_function(name: str, /) -> pyruntime.Function: ...

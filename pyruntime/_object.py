@@ -1,0 +1,76 @@
+"""Objects of classes that plugins define."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from pyruntime._binding import (
+    Identified,
+    bridge,
+    c_string,
+    check,
+    ffi,
+    lib,
+    native,
+    new_object,
+    new_value,
+    pointer_to,
+    value_in,
+)
+
+
+class Object(Identified):
+    """An instance of a plugin's class. Its methods and fields are attributes."""
+
+    __slots__ = ()
+
+    @property
+    def _keys(self) -> list[str]:
+        """The key of its class, then those of the ancestors."""
+        return list(new_value(bridge.describe_class, b"", pointer_to(self))[0])
+
+    def __getattr__(self, name: str) -> Any:
+        return new_value(lib.anyrt_object_get, pointer_to(self), c_string(name))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        held = native.hold(value)
+        check(lib.anyrt_object_set(pointer_to(self), c_string(name), value_in(held)))
+
+    def __dir__(self) -> list[str]:
+        return sorted(set(new_value(bridge.describe_class, b"", pointer_to(self))[1]))
+
+    def __repr__(self) -> str:
+        return f"<{self._keys[0]} object at {self._bits:#x}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"cannot pickle a {self._keys[0]}: only its plugin knows what it holds")
+
+
+class Class:
+    """A plugin's class: call it to construct, fetch static methods, or use it in `isinstance`."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+        dir(self)  # fails now if there is no such class
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_key":
+            raise AttributeError(name)
+        return new_object("AnyrtFunction", lib.anyrt_class_get, c_string(self._key), c_string(name))
+
+    def __call__(self, *args: object) -> Any:
+        return self.__getattr__("__init__")(*args)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, Object) and self._key in value._keys
+
+    def __dir__(self) -> list[str]:
+        return sorted(set(new_value(bridge.describe_class, c_string(self._key), ffi.NULL)[1]))
+
+    def __repr__(self) -> str:
+        return f"<class {self._key}>"
+
+
+def get_class(key: str) -> Class:
+    """Return the class that a loaded plugin registered under `key`, or raise KeyError."""
+    return Class(key)

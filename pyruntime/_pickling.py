@@ -1,0 +1,82 @@
+"""Modules, VMs and functions travel by content, and are loaded and linked once in each process."""
+
+from __future__ import annotations
+
+import operator
+import os
+from functools import lru_cache
+from pickle import PicklingError
+from typing import Any
+
+from pyruntime._binding import bridge, c_string, lib, native, new_value
+from pyruntime._errors import NotInRegistryError
+from pyruntime._function import Function, wrap
+from pyruntime._module import Executable, Module, load_bytes
+from pyruntime._vm import VirtualMachine
+
+# A worker would otherwise free a model after each task, and load it again for the next.
+_KEPT = 8
+
+
+@lru_cache(maxsize=_KEPT)
+def _keep(module: Module) -> Module:
+    return module
+
+
+def _load_module(path: str, content: bytes) -> Module:
+    return _keep(load_bytes(path, content))
+
+
+def reduce_module(module: Module) -> tuple[Any, ...]:
+    try:
+        return _load_module, (os.fspath(module), module._content())
+    except RuntimeError as error:
+        raise PicklingError(f"cannot pickle {module!r}: {error}") from None
+
+
+@lru_cache(maxsize=_KEPT)
+def _link(
+    executable: Module, device: str, libraries: tuple[Module, ...], _plugins: tuple[Module, ...]
+) -> VirtualMachine:
+    """`_plugins` were loaded by being unpickled, and another version of one needs another VM."""
+    return VirtualMachine(executable, device, libraries)
+
+
+def _owning_module(name: str) -> Module | None:
+    module: Module | None = new_value(bridge.owning_module, c_string(name))
+    return module
+
+
+def reduce_vm(vm: VirtualMachine) -> tuple[Any, ...]:
+    """The plugins that provide its imports go along. Python functions do not."""
+    executable, device, libraries = vm._parts
+    codes = [module._code for module in (executable, *libraries) if isinstance(module, Executable)]
+    owners = (_owning_module(name) for code in codes for name in code.imports)
+    plugins = tuple(dict.fromkeys(owner for owner in owners if owner is not None))
+    return _link, (executable, str(device), tuple(libraries), plugins)
+
+
+def _look_up(name: str, _plugin: Module | None) -> Function:
+    return native.get_function(name)
+
+
+def _capture(function: Function, *captured: object) -> Any:
+    return native.get_function("vm.builtin.make_closure")(function, *captured)
+
+
+def reduce_function(function: Function) -> tuple[Any, ...]:
+    (name, _, flags, _), origin, _, closure = function._description
+    if function._callable is not None:
+        from pyruntime._signatures import unadapted
+
+        return wrap, (name, unadapted(function._callable), bool(flags & lib.ANYRT_PURE))
+    if closure is not None:
+        return _capture, (closure[0], *closure[1])
+    if origin is not None and name in origin._function_names:
+        return operator.getitem, (origin, origin._function_names[name])
+    try:
+        if native.get_function(name) == function:
+            return _look_up, (name, _owning_module(name))
+    except NotInRegistryError:
+        pass
+    raise PicklingError(f"cannot pickle {function!r}: no module or global name leads to it")

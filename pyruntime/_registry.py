@@ -1,0 +1,92 @@
+"""The global registry, and casts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from pyruntime._binding import bridge, c_string, check, lib, new_object, new_value, pointer_to
+from pyruntime._function import Function, wrap
+
+if TYPE_CHECKING:
+    from pyruntime.types import Type
+
+_Callable = TypeVar("_Callable", bound=Callable[..., Any])
+
+# The claims of core/registry.h.
+_NEW, _REPLACE, _COVER = range(3)
+
+
+def _set(name: str, function: Function, claim: int) -> None:
+    check(bridge.register_python(c_string(name), pointer_to(function, "AnyrtFunction"), claim))
+
+
+@overload
+def register(
+    name: str, function: _Callable, *, override: bool = False, pure: bool = False
+) -> _Callable: ...
+@overload
+def register(
+    name: str, *, override: bool = False, pure: bool = False
+) -> Callable[[_Callable], _Callable]: ...
+def register(name: str, function: Any = None, *, override: bool = False, pure: bool = False) -> Any:
+    """Give a function a global name, and return it. With no function, this is a decorator.
+
+    Its annotations become the signature that every caller's arguments are cast to. A taken name
+    raises ValueError unless `override` is set. `pure` lets programs fold calls on constants.
+    """
+    c_string(name)
+    if function is None:
+        return lambda decorated: register(name, decorated, override=override, pure=pure)
+    _set(name, wrap(name, function, pure), _REPLACE if override else _NEW)
+    return function
+
+
+def unregister(name: str) -> None:
+    """Remove a global name. Functions that were fetched earlier keep working."""
+    check(lib.anyrt_registry_remove(c_string(name)))
+
+
+@contextmanager
+def override(name: str, function: Callable[..., Any]) -> Iterator[Function]:
+    """Let `function` have `name` within a `with` block, in all threads.
+
+    A VM keeps what it was linked with, so create it inside the block.
+    """
+    cover = wrap(name, function)
+    _set(name, cover, _COVER)
+    try:
+        yield cover
+    finally:
+        bridge.uncover(c_string(name), pointer_to(cover, "AnyrtFunction"))
+
+
+def list_functions(prefix: str = "") -> list[str]:
+    """Return the global names that start with `prefix`, sorted."""
+    return list(new_object("AnyrtArray", lib.anyrt_registry_list, c_string(prefix, "a prefix")))
+
+
+def owner(name: str) -> str:
+    """Return who registered `name`: "builtin", "Python", "host" or a plugin's path."""
+    return str(new_value(lib.anyrt_registry_owner, c_string(name)))
+
+
+def _as_type(target: object) -> Type:
+    from pyruntime import types
+    from pyruntime._signatures import type_of
+
+    found = types.parse(target) if isinstance(target, str) else type_of(target)
+    if isinstance(found, types.AnyType) and target not in (found, "Any", Any, object):
+        raise TypeError(f"expected a type, its text or an annotation such as int, got {target!r}")
+    return found
+
+
+def try_cast(value: object, target: object) -> bool:
+    """Return whether `value` casts to `target`: a `Type`, its text, or an annotation like `int`."""
+    return _as_type(target).accepts(value)
+
+
+def cast(value: object, target: object) -> Any:
+    """Return `value` as `target`, or raise TypeError if it would not survive that."""
+    return _as_type(target)._cast(value)

@@ -1,0 +1,148 @@
+"""Tensors."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from pyruntime._binding import check, ffi, lib, native, new_object, pointer_to
+from pyruntime._values import DataType, Device, Shape, name_of
+
+if TYPE_CHECKING:
+    import numpy as np
+    import numpy.typing as npt
+
+# For `__dlpack__`: the consumer orders nothing, or uses the default stream, as the runtime does.
+_ORDERED_STREAMS = (-1, 1)
+
+
+class Tensor(native.Tensor):
+    """An array that native code can use. `Tensor(array)` views any DLPack producer or buffer.
+
+    `np.asarray`, `np.from_dlpack`, `torch.from_dlpack` and `memoryview` view it in turn.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, source: object) -> Tensor:
+        held = native.hold(source)
+        if held._type != lib.ANYRT_TENSOR:
+            raise TypeError(f"expected an array or a buffer, got {type(source).__name__}")
+        return super().__new__(cls, held)
+
+    @property
+    def _dl(self) -> Any:
+        return pointer_to(self, "AnyrtTensor").dl
+
+    @property
+    def shape(self) -> Shape:
+        """The extents."""
+        return Shape(self._dl.shape[axis] for axis in range(self.ndim))
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return int(self._dl.ndim)
+
+    @property
+    def dtype(self) -> DataType:
+        """The type of the elements."""
+        return DataType(name_of("dtype", self._dl.dtype))
+
+    @property
+    def device(self) -> Device:
+        """Where the elements are."""
+        return Device(name_of("device", self._dl.device))
+
+    @property
+    def readonly(self) -> bool:
+        """Whether writing to it is refused."""
+        return bool(lib.anyrt_tensor_is_read_only(pointer_to(self, "AnyrtTensor")))
+
+    def to(self, device: object) -> Tensor:
+        """Return the tensor on `device`: itself if it is there already, or else a dense copy."""
+        target = Device(device)
+        return self if target == self.device else self._copy(target)
+
+    def _copy(self, device: Device) -> Tensor:
+        source = ffi.addressof(self._dl)
+        copy: Tensor = new_object("AnyrtTensor", lib.anyrt_tensor_copy, source, device._pair)
+        return copy
+
+    def _numpy_dtype(self) -> np.dtype[Any]:
+        """Find the dtype that NumPy itself lacks, for `numpy`."""
+        import numpy as np
+
+        if self._dl.device.device_type != lib.kDLCPU:
+            raise TypeError(f"a tensor on {self.device} has no NumPy view; use .to('cpu') first")
+        try:
+            import ml_dtypes
+
+            return np.dtype(getattr(ml_dtypes, self.dtype))  # type: ignore[no-any-return]
+        except (ImportError, AttributeError) as error:
+            raise TypeError(f"NumPy has no {self.dtype}, and no ml_dtypes provides it") from error
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        view = self.numpy()
+        return view.astype(view.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.device._pair
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        target = self.device if dl_device is None else Device(name_of("device", tuple(dl_device)))
+        moved = target != self.device
+        if moved and copy is False:
+            raise BufferError(f"a tensor on {self.device} cannot go to {target} without a copy")
+        tensor = self._copy(target) if moved or copy else self
+        if stream not in _ORDERED_STREAMS:
+            check(lib.anyrt_device_synchronize(target._pair))
+        return tensor._capsule(max_version is not None and max_version[0] >= 1, tensor is not self)
+
+    def __repr__(self) -> str:
+        details = f"shape={tuple(self.shape)}, dtype={self.dtype}, device={self.device}"
+        details += ", readonly" if self.readonly else ""
+        try:
+            elements = self.numpy()
+        except TypeError:
+            return f"Tensor({details})"
+        import numpy as np
+
+        return f"Tensor({np.array2string(elements, separator=', ', prefix='Tensor(')}, {details})"
+
+    @property
+    def _byte_count(self) -> int:
+        dtype = self._dl.dtype
+        return int((dtype.bits * dtype.lanes + 7) // 8 * math.prod(self.shape))
+
+    def _content(self) -> bytes:
+        """The elements in row-major order."""
+        dense = self._copy(Device("cpu"))
+        return bytes(ffi.buffer(dense._dl.data, self._byte_count))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        layout = tuple(self.shape), str(self.dtype), str(self.device), self.readonly
+        return _unpickle, (self._content(), *layout)
+
+
+def _unpickle(
+    content: bytes, shape: tuple[int, ...], dtype: str, device: str, readonly: bool
+) -> Tensor:
+    bits = ffi.new("int64_t *", DataType(dtype)._bits)
+    extents = ffi.new("int64_t[]", shape)
+    layout = ffi.new("DLTensor *", {"device": (lib.kDLCPU, 0), "ndim": len(shape)})
+    layout.shape, layout.dtype = extents, ffi.cast("DLDataType *", bits)[0]
+    layout.data = ffi.from_buffer(content)
+    tensor: Tensor = new_object("AnyrtTensor", lib.anyrt_tensor_copy, layout, Device(device)._pair)
+    if readonly:
+        owner = ffi.cast("void *", native.keep(tensor))
+        wrap, source = lib.anyrt_tensor_wrap, ffi.addressof(tensor._dl)
+        tensor = new_object("AnyrtTensor", wrap, source, True, owner, lib.release_python)
+    return tensor

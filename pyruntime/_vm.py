@@ -1,0 +1,99 @@
+"""The virtual machine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pyruntime._binding import (
+    Identified,
+    bridge,
+    c_string,
+    ffi,
+    lib,
+    new_handle,
+    new_object,
+    new_value,
+    pointer_to,
+)
+from pyruntime._errors import NotInExecutableError
+from pyruntime._function import Function
+from pyruntime._module import Executable, Module, module_pointer
+from pyruntime._values import Device
+
+if TYPE_CHECKING:
+    from pyruntime.types import FuncType
+
+
+class VirtualMachine(Identified):
+    """Runs an executable's functions, which are its items and attributes, on any threads.
+
+    Creating it links the executable, or raises LinkError. `libraries` are the models and plugins
+    that a saved program calls.
+    """
+
+    def __new__(
+        cls, executable: Module, device: object = "cpu", libraries: Iterable[Module] = ()
+    ) -> VirtualMachine:
+        modules = list(libraries)
+        pointers = ffi.new("AnyrtModule *[]", [module_pointer(module) for module in modules])
+        fields = ffi.sizeof("AnyrtVmOptions"), Device(device)._pair, pointers, len(modules)
+        options = ffi.new("AnyrtVmOptions *", fields)
+        handle = new_handle("AnyrtVm", lib.anyrt_vm_new, module_pointer(executable), options)
+        return super().__new__(cls, handle)
+
+    @cached_property
+    def _parts(self) -> tuple[Executable, Device, list[Module]]:
+        executable, device, libraries = new_value(bridge.describe_vm, pointer_to(self, "AnyrtVm"))
+        return executable, device, list(libraries)
+
+    @cached_property
+    def _function_names(self) -> dict[str, str]:
+        return {name: name for name in self._parts[0]._code.functions}
+
+    @cached_property
+    def _fetched(self) -> dict[str, Function]:
+        return {}
+
+    def _function_type(self, name: str) -> FuncType:
+        from pyruntime._recover import recover_type
+
+        return recover_type(self._parts[0]._code, name)
+
+    def cancel(self) -> None:
+        """Make the runs now in progress raise CancelledError. Later runs are not affected."""
+        lib.anyrt_vm_cancel(pointer_to(self, "AnyrtVm"))
+
+    def __getitem__(self, name: str) -> Function:
+        function = self._fetched.get(name)
+        if function is None:
+            vm = pointer_to(self, "AnyrtVm")
+            function = new_object("AnyrtFunction", lib.anyrt_vm_get, vm, c_string(name))
+            self._fetched[name] = function
+        return function
+
+    def __getattr__(self, name: str) -> Function:
+        try:
+            return self[name]
+        except NotInExecutableError as error:
+            raise AttributeError(str(error)) from None
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._function_names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._function_names)
+
+    _ipython_key_completions_ = __iter__
+
+    def __dir__(self) -> list[str]:
+        return sorted({*self, "cancel"})
+
+    def __repr__(self) -> str:
+        return f"<VirtualMachine of {self._parts[0]._facts.path!r} on {self._parts[1]}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from pyruntime._pickling import reduce_vm
+
+        return reduce_vm(self)

@@ -1,0 +1,128 @@
+// The call path: what would cost microseconds in Python. Common values are converted here, and all
+// others by hooks in pyruntime._convert. Unless noted, a failure sets a Python exception.
+#ifndef PYRUNTIME_CALLPATH_H_
+#define PYRUNTIME_CALLPATH_H_
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "bridge/bridge.h"
+#include "core/error.h"
+#include "core/function.h"
+#include "core/value.h"
+#include "entry.h"
+
+#define bridge anyrt_private_bridge
+
+// A Python object that owns a value. The classes that users see derive from it.
+typedef struct Handle {
+  PyObject ob_base;
+  AnyrtAny value;
+} Handle;
+
+extern PyTypeObject HandleType, FunctionType, TensorType, ArrayType;
+
+// What pyruntime._convert has handed over.
+extern struct Hooks {
+  PyTypeObject *function, *tensor, *array, *shape;
+  PyObject *simplify;       // any object -> one that can be packed
+  PyObject *revive;         // a plain Handle -> what users should see
+  PyObject *error_classes;  // a dict by kind
+  PyObject *make_error;     // (kind, message, context) -> an exception
+  PyObject *add_notes;      // (exception, text)
+} hooks;
+
+// What the caller of pack() must do with the value afterwards.
+typedef enum Packed { PACK_FAILED = -1, BORROWED, OWNED, SPARE_TENSOR, SPARE_FUNCTION } Packed;
+
+// values.c. A borrowed value lasts as long as `object` and `span`.
+Packed pack_slowly(PyObject *object, AnyrtAny *out, AnyrtSpan *span);
+int pack_owned(PyObject *object, AnyrtAny *out);
+Packed pack_through_hook(PyObject *object, AnyrtAny *out);
+PyObject *box_slowly(AnyrtAny value);
+PyObject *box_copy(const AnyrtAny *value);
+PyObject *decode(AnyrtSpan text);
+
+// handle.c. Takes `value`.
+PyObject *handle_new(PyTypeObject *type, AnyrtAny value);
+
+// function.c
+PyObject *function_handle_new(AnyrtAny value);
+PyObject *function_callable(const AnyrtFunction *function);  // borrowed; NULL unless it has one
+bool is_anonymous(const AnyrtFunction *function);            // made by pack_callable
+Packed pack_callable(PyObject *callable, AnyrtAny *out);
+void function_put_back(AnyrtFunction *function);
+extern int spare_function_count;
+
+// tensor_in.c. Returns false if `object` is not of a kind that is converted there.
+bool pack_tensor(PyObject *object, AnyrtAny *out, Packed *packed);
+Packed pack_ndarray(PyObject *array, AnyrtAny *out);
+PyObject *tensor_retyped(PyObject *module, PyObject *args);
+PyObject *tensor_from_capsule(PyObject *module, PyObject *capsule);
+void tensor_put_back(AnyrtTensor *tensor);
+extern PyTypeObject *ndarray_type, *torch_type;  // NULL until each has been seen
+extern int spare_tensor_count;
+
+// numpy.c. Views a tensor, which `owner` holds. `dtype` is NULL for the tensor's own.
+PyObject *numpy_view(PyObject *owner, const AnyrtTensor *tensor, PyObject *dtype);
+
+// errors.c
+PyObject *raise_native_error(void);  // moves the thread's error to Python; returns NULL
+int raise_python_error(void);        // the reverse; returns -1
+int error_from_exception(PyObject *exception, AnyrtError **out);  // sets a native error
+PyObject *exception_from_error(const AnyrtError *error);
+
+// gil.c. Any thread may enter; but not once the interpreter is shutting down.
+typedef struct Gil {
+  bool taken;
+  PyGILState_STATE state;
+} Gil;
+
+bool gil_take(Gil *gil);
+void gil_give(Gil gil);
+PyObject *gil_close(PyObject *module, PyObject *unused);
+PyObject *gil_adopt_main_thread(PyObject *module, PyObject *ident);
+
+// Packs a small int or a float, or returns false.
+static inline bool pack_number(PyObject *object, AnyrtAny *out) {
+  if (PyLong_CheckExact(object)) {
+    const PyLongObject *number = (const PyLongObject *)object;
+#if PY_VERSION_HEX >= 0x030C0000
+    if (unlikely(!PyUnstable_Long_IsCompact(number))) return false;
+    *out = anyrt_any_int(PyUnstable_Long_CompactValue(number));
+#else
+    Py_ssize_t sign = Py_SIZE(object);  // its size in digits too
+    if (unlikely(sign < -1 || sign > 1)) return false;
+    *out = anyrt_any_int(sign ? sign * (int64_t)number->ob_digit[0] : 0);
+#endif
+    return true;
+  }
+  if (PyFloat_CheckExact(object)) *out = anyrt_any_float(PyFloat_AS_DOUBLE(object));
+  return PyFloat_CheckExact(object);
+}
+
+static inline Packed pack(PyObject *object, AnyrtAny *out, AnyrtSpan *span) {
+  if (pack_number(object, out)) return BORROWED;
+  if (Py_IS_TYPE(object, ndarray_type)) return pack_ndarray(object, out);
+  if (!Py_IS_TYPE(object, hooks.tensor)) return pack_slowly(object, out, span);
+  *out = ((Handle *)object)->value;
+  return BORROWED;
+}
+
+// Takes `value`, which must be owned.
+static inline PyObject *box(AnyrtAny value) {
+  if (value.type == ANYRT_NONE) Py_RETURN_NONE;
+  return value.type == ANYRT_INT ? PyLong_FromLongLong(value.as.i) : box_slowly(value);
+}
+
+static inline bool gil_enter(Gil *gil) {
+  PyThreadState *running = _PyThreadState_UncheckedGet();
+  gil->taken = !running || running != PyGILState_GetThisThreadState();
+  return !gil->taken || gil_take(gil);
+}
+
+static inline void gil_leave(Gil gil) {
+  if (gil.taken) gil_give(gil);
+}
+
+#endif

@@ -1,0 +1,77 @@
+// Errors become exceptions, and back. An exception rides through native code in its error, and
+// comes out as the same object.
+#include "callpath.h"
+
+// The exception that an error carries, borrowed; or NULL.
+static PyObject *carried(const AnyrtError *error) {
+  const Opaque *context = (const Opaque *)error->context;
+  bool carries = context && context->object.type == TYPE_PYTHON &&
+                 PyExceptionInstance_Check((PyObject *)context->context);
+  return carries ? context->context : NULL;
+}
+
+PyObject *exception_from_error(const AnyrtError *error) {
+  if (carried(error)) return Py_NewRef(carried(error));
+  PyObject *kind = decode(error->kind), *message = decode(error->message), *exception = NULL;
+  PyObject *class =
+      kind && message && !error->context ? PyDict_GetItem(hooks.error_classes, kind) : NULL;
+  if (class) {
+    exception = PyObject_CallOneArg(class, message);
+  } else if (kind && message) {
+    AnyrtAny context = anyrt_any_object(error->context);
+    exception = PyObject_CallFunction(hooks.make_error, "OON", kind, message, box_copy(&context));
+  }
+  Py_XDECREF(kind);
+  Py_XDECREF(message);
+  return exception;
+}
+
+PyObject *raise_native_error(void) {
+  AnyrtError *error = anyrt_error_fetch();
+  if (!error) return PyErr_Format(PyExc_SystemError, "an anyrt call failed and set no error");
+  PyObject *exception = exception_from_error(error);
+  bool came_back = carried(error);
+  if (came_back && bridge.error_notes(error).size) {
+    Py_XDECREF(
+        PyObject_CallFunction(hooks.add_notes, "ON", exception, decode(bridge.error_notes(error))));
+    PyErr_Clear();  // the exception matters more than its notes
+  }
+  anyrt_release(error);
+  if (!exception) return NULL;
+  if (came_back) {  // as it was: setting it anew would change its context
+    PyErr_Restore(Py_NewRef(Py_TYPE(exception)), exception, PyException_GetTraceback(exception));
+  } else {
+    PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    Py_DECREF(exception);
+  }
+  return NULL;
+}
+
+int error_from_exception(PyObject *exception, AnyrtError **out) {
+  PyObject *text = PyObject_Str(exception);
+  PyObject *bytes = text ? PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace") : NULL;
+  Py_XDECREF(text);
+  PyErr_Clear();
+  AnyrtSpan message = span_of("(str() of the exception failed)");
+  if (bytes) message = (AnyrtSpan){PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes)};
+  const char *name = Py_TYPE(exception)->tp_name, *dot = strrchr(name, '.');
+  AnyrtObject *context = NULL;
+  int status = bridge.opaque_new(TYPE_PYTHON, Py_NewRef(exception), release_python, NULL, &context);
+  if (status == 0) status = bridge.error_new(span_of(dot ? dot + 1 : name), message, context, out);
+  anyrt_release(context);
+  Py_XDECREF(bytes);
+  return status;
+}
+
+int raise_python_error(void) {
+  PyObject *type, *exception, *traceback;
+  PyErr_Fetch(&type, &exception, &traceback);
+  PyErr_NormalizeException(&type, &exception, &traceback);
+  if (traceback) PyException_SetTraceback(exception, traceback);
+  AnyrtError *error;
+  int status = error_from_exception(exception, &error);
+  Py_DECREF(type);
+  Py_DECREF(exception);
+  Py_XDECREF(traceback);
+  return status ? -1 : anyrt_error_raise_take(error);
+}

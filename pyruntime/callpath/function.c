@@ -1,0 +1,209 @@
+// Calls from Python to native functions, and from native code to Python callables.
+#include "callpath.h"
+#include "core/shadow.h"
+
+#define FEW 8  // arguments that fit on the stack
+
+typedef struct FunctionHandle {
+  Handle base;
+  vectorcallfunc vectorcall;
+  bool quick;
+} FunctionHandle;
+
+typedef struct Slot {
+  AnyrtSpan span;
+  Packed packed;
+} Slot;
+
+static inline void drop_arguments(AnyrtAny *values, const Slot *slots, Py_ssize_t count) {
+  for (Py_ssize_t i = 0; i < count; i++) {
+    if (slots[i].packed == SPARE_TENSOR)
+      tensor_put_back(values[i].as.tensor);
+    else if (slots[i].packed == SPARE_FUNCTION)
+      function_put_back(values[i].as.function);
+    else if (slots[i].packed == OWNED)
+      anyrt_any_release(&values[i]);
+  }
+}
+
+// Has Python add the function and the argument to the message of a failed conversion.
+static PyObject *blame_argument(PyObject *self, AnyrtAny *values, const Slot *slots,
+                                Py_ssize_t index) {
+  PyObject *type, *exception, *traceback;
+  PyErr_Fetch(&type, &exception, &traceback);
+  drop_arguments(values, slots, index);
+  PyErr_NormalizeException(&type, &exception, &traceback);
+  Py_XDECREF(PyObject_CallMethod(self, "_blame", "On", exception, index));
+  PyErr_Restore(type, exception, traceback);
+  return NULL;
+}
+
+static inline __attribute__((always_inline)) PyObject *call(PyObject *self, PyObject *const *args,
+                                                            Py_ssize_t count, AnyrtAny *values,
+                                                            Slot *slots) {
+  const FunctionHandle *function = (const FunctionHandle *)self;
+  int held = BORROWED;
+  for (Py_ssize_t i = 0; i < count; i++) {
+    slots[i].packed = pack(args[i], &values[i], &slots[i].span);
+    if (unlikely(slots[i].packed == PACK_FAILED)) return blame_argument(self, values, slots, i);
+    held |= slots[i].packed;
+  }
+  AnyrtAny result;
+  PyThreadState *state = function->quick ? NULL : PyEval_SaveThread();
+  int status =
+      anyrt_function_call(function->base.value.as.function, values, (int32_t)count, &result);
+  if (state) PyEval_RestoreThread(state);
+  if (unlikely(status != 0)) {
+    AnyrtError *error = anyrt_error_fetch();  // dropping an argument may run code that raises
+    drop_arguments(values, slots, count);
+    anyrt_error_raise_take(error);
+    return raise_native_error();
+  }
+  if (held) drop_arguments(values, slots, count);
+  return box(result);
+}
+
+static PyObject *call_with_many(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+  if (count > INT32_MAX) return PyErr_Format(PyExc_TypeError, "too many arguments");
+  AnyrtAny *values = PyMem_Malloc((size_t)count * (sizeof(AnyrtAny) + sizeof(Slot)) + 1);
+  if (!values) return PyErr_NoMemory();
+  PyObject *result = call(self, args, count, values, (Slot *)(values + count));
+  PyMem_Free(values);
+  return result;
+}
+
+// Python knows the signature, and puts the arguments in order.
+static PyObject *call_with_keywords(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                                    PyObject *names) {
+  PyObject *bind = PyObject_GetAttrString(self, "_bind");
+  PyObject *ordered = bind ? PyObject_Vectorcall(bind, args, (size_t)count, names) : NULL;
+  PyObject *result = ordered ? call_with_many(self, PySequence_Fast_ITEMS(ordered),
+                                              PySequence_Fast_GET_SIZE(ordered))
+                             : NULL;
+  Py_XDECREF(ordered);
+  Py_XDECREF(bind);
+  return result;
+}
+
+static PyObject *vectorcall(PyObject *self, PyObject *const *args, size_t flagged_count,
+                            PyObject *names) {
+  Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+  if (unlikely(names)) return call_with_keywords(self, args, count, names);
+  if (unlikely(count > FEW)) return call_with_many(self, args, count);
+  AnyrtAny values[FEW];
+  Slot slots[FEW];
+  return call(self, args, count, values, slots);
+}
+
+// object_is_ours, from outside the library.
+static const Function *ours(const AnyrtFunction *function) {
+  return function->object.deleter == bridge.object_delete ? (const Function *)function : NULL;
+}
+
+PyObject *function_handle_new(AnyrtAny value) {
+  FunctionHandle *handle = (FunctionHandle *)handle_new(hooks.function, value);
+  if (!handle) return NULL;
+  handle->vectorcall = vectorcall;
+  handle->quick = ours(value.as.function) && (ours(value.as.function)->spec.flags & ANYRT_QUICK);
+  return (PyObject *)handle;
+}
+
+static PyObject *get_callable(PyObject *self, void *Py_UNUSED(closure)) {
+  PyObject *callable = function_callable(((Handle *)self)->value.as.function);
+  return Py_NewRef(callable ? callable : Py_None);
+}
+
+// clang-format off
+PyTypeObject FunctionType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "pyruntime._native.Function",
+    .tp_base = &HandleType,
+    .tp_basicsize = sizeof(FunctionHandle),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL |
+                Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_vectorcall_offset = offsetof(FunctionHandle, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_getset = (PyGetSetDef[]){{"_callable", get_callable}, {0}},
+};
+// clang-format on
+
+static int call_holding_gil(PyObject *callable, const AnyrtAny *args, int32_t count,
+                            AnyrtAny *result) {
+  PyObject *few[FEW],
+      **objects = count <= FEW ? few : PyMem_Malloc((size_t)count * sizeof(PyObject *));
+  if (!objects) return PyErr_NoMemory(), raise_python_error();
+  int32_t done = 0;
+  while (done < count && (objects[done] = box_copy(&args[done]))) done++;
+  PyObject *returned =
+      done == count ? PyObject_Vectorcall(callable, objects, (size_t)count, NULL) : NULL;
+  int status = returned && (pack_number(returned, result) || pack_owned(returned, result) == 0)
+                   ? 0
+                   : raise_python_error();
+  Py_XDECREF(returned);
+  while (done) Py_DECREF(objects[--done]);
+  if (objects != few) PyMem_Free(objects);
+  return status;
+}
+
+// Python could keep a bare DLTensor beyond the call, so it gets a shadow.
+static int call_with_shadows(PyObject *callable, const AnyrtAny *args, int32_t count,
+                             AnyrtAny *result) {
+  Shadows shadows;
+  ANYRT_TRY(bridge.shadows_new(args, count, &shadows));
+  int status = 0;
+  for (int32_t i = 0; i < count && status == 0; i++) {
+    if (args[i].type == ANYRT_DLTENSOR) status = bridge.shadows_open(&shadows, i);
+  }
+  if (status == 0) status = call_holding_gil(callable, shadows.args, count, result);
+  return bridge.shadows_close(&shadows, status, "a Python function", result);
+}
+
+int call_python(void *callable, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
+  Gil gil;
+  if (unlikely(!gil_enter(&gil)))
+    return anyrt_raise("RuntimeError", "a Python function was called after Python had shut down");
+  bool bare = false;
+  for (int32_t i = 0; i < count; i++) bare |= args[i].type == ANYRT_DLTENSOR;
+  int status = unlikely(bare) ? call_with_shadows(callable, args, count, result)
+                              : call_holding_gil(callable, args, count, result);
+  gil_leave(gil);
+  return status;
+}
+
+static const char anonymous[] = "<Python callable>";
+
+PyObject *function_callable(const AnyrtFunction *function) {
+  return ours(function) && ours(function)->spec.body == call_python ? ours(function)->spec.context
+                                                                    : NULL;
+}
+
+bool is_anonymous(const AnyrtFunction *function) {
+  return ours(function) && ours(function)->spec.name == anonymous;
+}
+
+// Most callees do not keep a callback, so its wrapper is used again. The GIL guards the spares.
+static Function *spares[4];
+int spare_function_count;
+
+Packed pack_callable(PyObject *callable, AnyrtAny *out) {
+  static const FunctionSpec spec = {call_python, NULL, NULL, ANYRT_QUICK, anonymous, ""};
+  AnyrtFunction *made;
+  if (spare_function_count)
+    made = &spares[--spare_function_count]->base;
+  else if (bridge.function_new(&spec, NULL, &made) != 0)
+    return raise_native_error(), PACK_FAILED;
+  ((Function *)made)->spec.context = Py_NewRef(callable);
+  ((Function *)made)->destroy = release_python;
+  *out = anyrt_any_of(ANYRT_FUNCTION, (intptr_t)made);
+  return SPARE_FUNCTION;
+}
+
+void function_put_back(AnyrtFunction *function) {
+  if (!is_sole_owner(function) || spare_function_count == COUNT_OF(spares)) {
+    anyrt_release(function);
+    return;
+  }
+  Function *spare = spares[spare_function_count++] = (Function *)function;
+  spare->destroy = NULL;
+  Py_DECREF(spare->spec.context);
+}

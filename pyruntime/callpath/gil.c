@@ -1,0 +1,60 @@
+// Getting into Python from native code. Python ends a thread that asks for the GIL during shutdown,
+// in the middle of whatever it was doing; so at exit the door is closed, and such threads get
+// errors.
+#include "callpath.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+static int visitors;
+static pthread_t closer;  // the thread that is shutting the interpreter down; 0 until then
+
+bool gil_take(Gil *gil) {
+  __atomic_fetch_add(&visitors, 1, __ATOMIC_SEQ_CST);
+  pthread_t closed_by = __atomic_load_n(&closer, __ATOMIC_SEQ_CST);
+  if (closed_by && (closed_by != pthread_self() || !Py_IsInitialized())) {
+    __atomic_fetch_sub(&visitors, 1, __ATOMIC_SEQ_CST);
+    return false;
+  }
+  gil->state = PyGILState_Ensure();
+  return true;
+}
+
+void gil_give(Gil gil) {
+  PyGILState_Release(gil.state);
+  __atomic_fetch_sub(&visitors, 1, __ATOMIC_SEQ_CST);
+}
+
+// Gives the callbacks that are under way up to a second to finish.
+PyObject *gil_close(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  __atomic_store_n(&closer, pthread_self(), __ATOMIC_SEQ_CST);
+  PyThreadState *state = PyEval_SaveThread();
+  for (int i = 0; i < 1000 && __atomic_load_n(&visitors, __ATOMIC_SEQ_CST) > 0; i++) usleep(1000);
+  PyEval_RestoreThread(state);
+  Py_RETURN_NONE;
+}
+
+void release_python(void *object) {
+  Gil gil;
+  if (!gil_enter(&gil)) return;  // the process is ending anyway
+  Py_DECREF(object);
+  gil_leave(gil);
+}
+
+static int check_signals(void) {
+  Gil gil;
+  if (!gil_enter(&gil)) return 0;
+  int status = PyErr_CheckSignals() ? raise_python_error() : 0;
+  gil_leave(gil);
+  return status;
+}
+
+// Only the main thread runs signal handlers, so only its runs stop to ask. In a forked child, the
+// thread that forked is the main one, and the visitors are gone.
+PyObject *gil_adopt_main_thread(PyObject *Py_UNUSED(module), PyObject *ident) {
+  unsigned long thread = PyLong_AsUnsignedLong(ident);
+  if (PyErr_Occurred()) return NULL;
+  __atomic_store_n(&visitors, 0, __ATOMIC_SEQ_CST);
+  bridge.set_poll(check_signals, thread);
+  Py_RETURN_NONE;
+}

@@ -1,0 +1,115 @@
+// The module pyruntime._native; _native.pyi documents it.
+#include "callpath.h"
+
+struct Hooks hooks;
+
+static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
+  if (!PyArg_ParseTuple(args, "O!O!O!O!OOO!OO", &PyType_Type, &hooks.function, &PyType_Type,
+                        &hooks.tensor, &PyType_Type, &hooks.array, &PyType_Type, &hooks.shape,
+                        &hooks.simplify, &hooks.revive, &PyDict_Type, &hooks.error_classes,
+                        &hooks.make_error, &hooks.add_notes)) {
+    return NULL;
+  }
+  Py_INCREF(args);                                         // for good
+  hooks.function->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;  // not inherited before Python 3.12
+  Py_RETURN_NONE;
+}
+
+static PyObject *take(PyObject *Py_UNUSED(module), PyObject *address) {
+  AnyrtAny *place = PyLong_AsVoidPtr(address);
+  if (!place) return NULL;
+  AnyrtAny value = *place;
+  *place = anyrt_any_none();
+  return box(value);
+}
+
+static PyObject *read_value(PyObject *Py_UNUSED(module), PyObject *address) {
+  const AnyrtAny *value = PyLong_AsVoidPtr(address);
+  return value ? box_copy(value) : NULL;
+}
+
+static PyObject *hold(PyObject *Py_UNUSED(module), PyObject *object) {
+  AnyrtAny value;
+  return pack_owned(object, &value) ? NULL : handle_new(&HandleType, value);
+}
+
+static PyObject *raw(PyObject *Py_UNUSED(module), PyObject *args) {
+  int type;
+  unsigned long long bits;
+  if (!PyArg_ParseTuple(args, "iK", &type, &bits)) return NULL;
+  return handle_new(&HandleType, anyrt_any_of(type, (int64_t)bits));
+}
+
+static PyObject *opaque(PyObject *Py_UNUSED(module), PyObject *object) {
+  AnyrtObject *made;
+  int status = PyExceptionInstance_Check(object)
+                   ? error_from_exception(object, (AnyrtError **)&made)
+                   : bridge.opaque_new(TYPE_PYTHON, Py_NewRef(object), release_python, NULL, &made);
+  return status ? raise_native_error() : handle_new(&HandleType, anyrt_any_object(made));
+}
+
+static PyObject *callback(PyObject *Py_UNUSED(module), PyObject *callable) {
+  AnyrtAny value;
+  return pack_callable(callable, &value) == PACK_FAILED ? NULL : handle_new(&HandleType, value);
+}
+
+static PyObject *keep(PyObject *Py_UNUSED(module), PyObject *object) {
+  return PyLong_FromVoidPtr(Py_NewRef(object));
+}
+
+static PyObject *raise_error(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  return raise_native_error();
+}
+
+// Through cffi, a lookup would cost ten times as much.
+static PyObject *get_function(PyObject *Py_UNUSED(module), PyObject *name) {
+  if (!PyUnicode_Check(name))
+    return PyErr_Format(PyExc_TypeError, "expected a name as str, got %s", Py_TYPE(name)->tp_name);
+  Py_ssize_t size;
+  const char *text = PyUnicode_AsUTF8AndSize(name, &size);
+  if (!text) return NULL;
+  if (strlen(text) != (size_t)size)
+    return PyErr_Format(PyExc_ValueError, "a name cannot hold a NUL, got %R", name);
+  AnyrtFunction *function;
+  return anyrt_registry_get(text, &function) ? raise_native_error()
+                                             : function_handle_new(anyrt_any_object(function));
+}
+
+static PyObject *live_blocks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  return PyLong_FromLongLong(bridge.blocks_in_use() - spare_tensor_count - spare_function_count);
+}
+
+static PyMethodDef methods[] = {
+    {"configure", configure, METH_VARARGS},
+    {"take", take, METH_O},
+    {"read", read_value, METH_O},
+    {"hold", hold, METH_O},
+    {"raw", raw, METH_VARARGS},
+    {"opaque", opaque, METH_O},
+    {"callback", callback, METH_O},
+    {"keep", keep, METH_O},
+    {"from_capsule", tensor_from_capsule, METH_O},
+    {"retyped", tensor_retyped, METH_VARARGS},
+    {"raise_error", raise_error, METH_NOARGS},
+    {"live_blocks", live_blocks, METH_NOARGS},
+    {"adopt_main_thread", gil_adopt_main_thread, METH_O},
+    {"close", gil_close, METH_NOARGS},
+    {"get_function", get_function, METH_O,
+     "get_function($module, name, /)\n--\n\nReturn the global function called `name`, or raise "
+     "NotInRegistryError."},
+    {0},
+};
+
+int install_native_module(void) {
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pyruntime._native", NULL, -1, methods};
+  PyGILState_STATE state = PyGILState_Ensure();  // cffi has released it
+  PyObject *module = PyModule_Create(&definition);
+  bool failed = !module || PyModule_AddType(module, &HandleType) ||
+                PyModule_AddType(module, &FunctionType) || PyModule_AddType(module, &TensorType) ||
+                PyModule_AddType(module, &ArrayType) ||
+                PyDict_SetItemString(PyImport_GetModuleDict(), definition.m_name, module);
+  Py_XDECREF(module);
+  PyErr_Clear();
+  PyGILState_Release(state);
+  return failed;
+}

@@ -1,0 +1,214 @@
+// Python objects to values, and back.
+#include "callpath.h"
+
+// Text that is no valid UTF-8, such as some file names, survives a round trip.
+#define ERRORS "surrogateescape"
+
+static Packed made(int status) {
+  if (status != 0) raise_native_error();
+  return status ? PACK_FAILED : OWNED;
+}
+
+static Packed pack_int(PyObject *object, AnyrtAny *out) {
+  int overflow;
+  *out = anyrt_any_int(PyLong_AsLongLongAndOverflow(object, &overflow));
+  if (!overflow) return BORROWED;
+  PyErr_Format(PyExc_OverflowError,
+               "expected an int that fits in 64 bits with its sign, got one %s 2**63",
+               overflow > 0 ? "of at least" : "below minus");
+  return PACK_FAILED;
+}
+
+static Packed pack_string(PyObject *object, AnyrtAny *out) {
+  Py_ssize_t size;
+  const char *text = PyUnicode_AsUTF8AndSize(object, &size);
+  if (likely(text && strlen(text) == (size_t)size)) {
+    *out = anyrt_any_string(text);
+    return BORROWED;
+  }
+  PyErr_Clear();
+  PyObject *bytes = PyUnicode_AsEncodedString(object, "utf-8", ERRORS);
+  if (!bytes) return PACK_FAILED;
+  int status = anyrt_string_new(PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes), out);
+  Py_DECREF(bytes);
+  return made(status);
+}
+
+// Nesting is limited here, not by Python's recursion limit, which users raise beyond the C stack.
+static _Thread_local int depth;
+
+static bool enter_container(void) {
+  if (depth < ANYRT_MAX_NESTING) return ++depth;
+  PyErr_Format(PyExc_RecursionError, "a value is nested more than %d deep, or contains itself",
+               ANYRT_MAX_NESTING);
+  return false;
+}
+
+// Packs a list or a tuple. A hook may run any code, so a list is measured again for each item.
+static AnyrtArray *pack_items(PyObject *sequence) {
+  AnyrtArray *array;
+  Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence);
+  if (made(anyrt_array_new((size_t)size, &array)) == PACK_FAILED) return NULL;
+  bool entered = enter_container(), failed = !entered;
+  for (Py_ssize_t i = 0; i < size && !failed; i++) {
+    PyObject *item = PySequence_Fast_ITEMS(sequence)[i];
+    if (likely(pack_number(item, &array->values[i]))) continue;
+    Py_INCREF(item);
+    failed = pack_owned(item, &array->values[i]);
+    Py_DECREF(item);
+    if (!failed && PySequence_Fast_GET_SIZE(sequence) != size) {
+      failed =
+          !PyErr_Format(PyExc_RuntimeError, "a list changed size while it was being converted");
+    }
+  }
+  depth -= entered;
+  if (failed) anyrt_release(array);
+  return failed ? NULL : array;
+}
+
+static Packed pack_sequence(PyObject *sequence, AnyrtAny *out) {
+  AnyrtArray *array = pack_items(sequence);
+  *out = anyrt_any_object(array);
+  return array ? OWNED : PACK_FAILED;
+}
+
+static Packed pack_dict(PyObject *dict, AnyrtAny *out) {
+  PyObject *flat = PyTuple_New(2 * PyDict_GET_SIZE(dict)), *key, *value;
+  if (!flat) return PACK_FAILED;
+  for (Py_ssize_t cursor = 0, i = 0; i < PyTuple_GET_SIZE(flat); i += 2) {
+    if (!PyDict_Next(dict, &cursor, &key, &value)) key = value = Py_None;
+    PyTuple_SET_ITEM(flat, i, Py_NewRef(key));
+    PyTuple_SET_ITEM(flat, i + 1, Py_NewRef(value));
+  }
+  AnyrtArray *pairs = pack_items(flat);
+  Py_DECREF(flat);
+  if (!pairs) return PACK_FAILED;
+  AnyrtMap *map = NULL;
+  int status = anyrt_map_new(pairs->values, pairs->size / 2, &map);
+  anyrt_release(pairs);
+  *out = anyrt_any_object(map);
+  return made(status);
+}
+
+// Shape's constructor has seen to it that the items are ints of 64 bits.
+static Packed pack_shape(PyObject *object, AnyrtAny *out) {
+  size_t size = (size_t)PyTuple_GET_SIZE(object);
+  int64_t *values = PyMem_Malloc(size * sizeof *values + 1);
+  if (!values) return PyErr_NoMemory(), PACK_FAILED;
+  for (size_t i = 0; i < size; i++) values[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(object, i));
+  AnyrtShape *shape = NULL;
+  Packed packed = PyErr_Occurred() ? PACK_FAILED : made(anyrt_shape_new(values, size, &shape));
+  PyMem_Free(values);
+  *out = anyrt_any_object(shape);
+  return packed;
+}
+
+Packed pack_through_hook(PyObject *object, AnyrtAny *out) {
+  if (!enter_container()) return PACK_FAILED;
+  PyObject *simpler = PyObject_CallOneArg(hooks.simplify, object);
+  int status = simpler ? pack_owned(simpler, out) : -1;
+  Py_XDECREF(simpler);
+  depth--;
+  return status ? PACK_FAILED : OWNED;
+}
+
+Packed pack_slowly(PyObject *object, AnyrtAny *out, AnyrtSpan *span) {
+  PyTypeObject *type = Py_TYPE(object);
+  if (type == &PyUnicode_Type) return pack_string(object, out);
+  if (type == &PyFunction_Type || type == &PyMethod_Type || type == &PyCFunction_Type)
+    return pack_callable(object, out);
+  if (type == &PyList_Type || type == &PyTuple_Type) return pack_sequence(object, out);
+  if (type == &PyLong_Type) return pack_int(object, out);
+  if (type == &PyDict_Type) return pack_dict(object, out);
+  if (type == hooks.shape) return pack_shape(object, out);
+  Packed packed = BORROWED;
+  if (object == Py_None) {
+    *out = anyrt_any_none();
+  } else if (type == &PyBool_Type) {
+    *out = anyrt_any_bool(object == Py_True);
+  } else if (type == &PyBytes_Type) {
+    *span = (AnyrtSpan){PyBytes_AS_STRING(object), (size_t)PyBytes_GET_SIZE(object)};
+    *out = anyrt_any_of(ANYRT_BYTE_SPAN, (intptr_t)span);
+  } else if (type != torch_type && PyType_IsSubtype(type, &HandleType)) {
+    *out = ((Handle *)object)->value;
+  } else if (!pack_tensor(object, out, &packed)) {
+    return pack_through_hook(object, out);
+  }
+  return packed;
+}
+
+int pack_owned(PyObject *object, AnyrtAny *out) {
+  AnyrtAny value;
+  AnyrtSpan span;
+  Packed packed = pack(object, &value, &span);
+  if (packed == PACK_FAILED) return -1;
+  if (packed == BORROWED && value.type >= ANYRT_DLTENSOR)
+    return made(anyrt_any_copy(&value, out)) == OWNED ? 0 : -1;
+  *out = value;
+  return 0;
+}
+
+PyObject *decode(AnyrtSpan text) {
+  return PyUnicode_DecodeUTF8(text.data, (Py_ssize_t)text.size, ERRORS);
+}
+
+static PyObject *box_shape(const AnyrtShape *shape) {
+  PyObject *tuple = hooks.shape->tp_alloc(hooks.shape, (Py_ssize_t)shape->size);
+  for (size_t i = 0; tuple && i < shape->size; i++) {
+    PyObject *extent = PyLong_FromLongLong(shape->values[i]);
+    if (extent)
+      PyTuple_SET_ITEM(tuple, i, extent);
+    else
+      Py_CLEAR(tuple);
+  }
+  return tuple;
+}
+
+static PyObject *revive(AnyrtAny value) {
+  PyObject *handle = handle_new(&HandleType, value);
+  PyObject *object = handle ? PyObject_CallOneArg(hooks.revive, handle) : NULL;
+  Py_XDECREF(handle);
+  return object;
+}
+
+// The Python object that a value can be without a handle. NULL, with no exception, if there is
+// none.
+static PyObject *plain(const AnyrtAny *value) {
+  if (any_is_string(value)) return decode(anyrt_any_span(value));
+  if (any_is_bytes(value)) {
+    AnyrtSpan bytes = anyrt_any_span(value);
+    return PyBytes_FromStringAndSize(bytes.data, (Py_ssize_t)bytes.size);
+  }
+  switch (value->type) {
+    case ANYRT_BOOL: return PyBool_FromLong(value->as.i != 0);
+    case ANYRT_FLOAT: return PyFloat_FromDouble(value->as.f);
+    case ANYRT_SHAPE: return box_shape(value->as.shape);
+    case ANYRT_ERROR: return exception_from_error(value->as.pointer);
+    case TYPE_PYTHON: return Py_NewRef(((const Opaque *)value->as.object)->context);
+    case ANYRT_FUNCTION:
+      return is_anonymous(value->as.function) ? Py_NewRef(function_callable(value->as.function))
+                                              : NULL;
+    default: return NULL;
+  }
+}
+
+static PyObject *wrap(AnyrtAny value) {
+  if (value.type == ANYRT_FUNCTION) return function_handle_new(value);
+  return revive(value);
+}
+
+PyObject *box_slowly(AnyrtAny value) {
+  if (value.type == ANYRT_TENSOR) return handle_new(hooks.tensor, value);
+  if (any_is_array(&value)) return handle_new(hooks.array, value);
+  PyObject *object = plain(&value);
+  if (!object && !PyErr_Occurred()) return wrap(value);
+  if (value.type >= ANYRT_OBJECT) anyrt_release(value.as.object);
+  return object;
+}
+
+PyObject *box_copy(const AnyrtAny *value) {
+  if (value->type < ANYRT_DLTENSOR) return box(*value);
+  if (any_is_string(value) || any_is_bytes(value)) return plain(value);
+  AnyrtAny copy;
+  return anyrt_any_copy(value, &copy) ? raise_native_error() : box(copy);
+}

@@ -1,0 +1,180 @@
+"""`anyrt bench`: latency percentiles, and where the time goes."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pyruntime as rt
+from pyruntime import types
+from pyruntime._files import replacing
+from pyruntime._profile import Event, profile
+from pyruntime.cli.arguments import add_call_options, on_device, read_arguments
+from pyruntime.cli.common import UsageError, add_command, add_file_options, emit, find_function
+
+_MOST_RUNS = 1_000_000
+
+
+def _example(wanted: types.Type, name: str) -> Any:
+    """A value of a type that has no symbols left. Integers are 0, which is valid as an index."""
+    import numpy as np
+
+    if isinstance(wanted, types.TupleType):
+        return [_example(field, name) for field in wanted.fields]
+    if isinstance(wanted, types.PrimType):
+        return {"b": True, "f": 1.0}.get(wanted.dtype[0], 1)
+    if isinstance(wanted, types.StringType):
+        return "text"
+    extents: Any = getattr(wanted, "shape", None) or getattr(wanted, "values", None)
+    extents = () if getattr(wanted, "ndim", -1) == 0 else extents
+    if extents is None or None in extents:
+        raise UsageError(f"cannot make {name!r} from its type, {wanted}; give the arguments")
+    if not isinstance(wanted, types.TensorType):
+        return rt.Shape(extents)
+    dtype = np.dtype(str(wanted.dtype or "float32"))
+    if dtype.kind != "f":
+        return np.zeros(extents, dtype)
+    return np.random.default_rng(0).standard_normal(extents).astype(dtype)
+
+
+def _make_arguments(function: rt.Function, sizes: dict[str, int]) -> list[Any]:
+    declared = function.type
+    if declared.params is None:
+        return []
+    if unknown := sizes.keys() - set(declared.symbols):
+        known = ", ".join(declared.symbols) or "none"
+        raise UsageError(f"{function!r} has no symbol {min(unknown)!r}; its symbols are: {known}")
+    declared = declared.substitute(dict.fromkeys(declared.symbols, 1) | sizes)
+    required = (declared.params or ())[: len(declared.names) - len(declared.defaults)]
+    return [_example(param, name) for param, name in zip(required, declared.names, strict=False)]
+
+
+def _latencies(call: Callable[[], object], options: argparse.Namespace) -> list[int]:
+    from tqdm import tqdm
+
+    started = time.perf_counter()
+    call()  # the first call fills caches
+    call()
+    estimate = (time.perf_counter() - started) / 2
+    runs = options.runs or max(5, min(_MOST_RUNS, int(options.seconds / estimate)))
+    samples, clock = [], time.perf_counter_ns
+    for _ in tqdm(range(runs), unit="call", leave=False, file=sys.stderr, disable=None):
+        start = clock()
+        call()
+        samples.append(clock() - start)
+    return sorted(samples)
+
+
+def _summarise(total: int, events: list[Event]) -> list[dict[str, Any]]:
+    calls, nanoseconds = Counter[tuple[str, bool]](), Counter[tuple[str, bool]]()
+    for event in events:
+        calls[event.name, event.is_kernel] += 1
+        nanoseconds[event.name, event.is_kernel] += event.own
+    return [
+        {
+            "name": name,
+            "kind": "kernel" if is_kernel else "builtin",
+            "calls": calls[name, is_kernel],
+            "us": spent / 1000,
+            "share": spent / total,
+        }
+        for (name, is_kernel), spent in nanoseconds.most_common()
+    ]
+
+
+def _write_trace(path: Path, name: str, total: int, events: list[Event]) -> None:
+    """Chrome's trace format, which Perfetto opens."""
+    spans = [(name, "call", 0, total)]
+    spans += [(e.name, "kernel" if e.is_kernel else "builtin", e.start, e.duration) for e in events]
+    trace = [
+        {
+            "name": label,
+            "cat": kind,
+            "ph": "X",
+            "ts": start / 1000,
+            "dur": length / 1000,
+            "pid": 1,
+            "tid": 1,
+        }
+        for label, kind, start, length in spans
+    ]
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps({"traceEvents": trace}), encoding="utf-8")
+
+
+def _text(report: dict[str, Any]) -> str:
+    figures = "  ".join(f"{name} {value:,.2f}" for name, value in report["latency_us"].items())
+    lines = [f"{report['function']}: {report['runs']:,} calls", f"microseconds: {figures}"]
+    if report.get("profile") == []:
+        lines.append("no profile: the function runs no bytecode")
+    for row in report.get("profile", ()):
+        lines.append("{share:7.1%} {us:12,.2f} us {calls:6} x  {kind:8}{name}".format(**row))
+    return "\n".join(lines)
+
+
+def _bench(options: argparse.Namespace) -> int:
+    if options.arguments and options.dim:
+        raise UsageError("--dim sizes the inputs that are made when no arguments are given")
+    function = find_function(options)
+    given = read_arguments(function, options) or _make_arguments(function, dict(options.dim))
+    arguments = on_device(given, options.device)
+
+    def call() -> object:
+        return function(*arguments)
+
+    samples = _latencies(call, options)
+    marks = {"min": 0, "p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
+    latency = {name: samples[round(at * (len(samples) - 1))] / 1000 for name, at in marks.items()}
+    report = {"function": options.function, "runs": len(samples), "latency_us": latency}
+    if options.profile or options.trace:
+        total, events = sorted((profile(call) for _ in range(3)), key=lambda run: run[0])[1]
+        if options.profile:
+            report["profile"] = _summarise(total, events)
+        if options.trace:
+            _write_trace(options.trace, options.function, total, events)
+    emit(options, report, lambda: _text(report))
+    return 0
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.partition("=")
+    if not size.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected NAME=SIZE such as n=4, got {text!r}")
+    return name, int(size)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a count of 1 or more, got {text!r}")
+    return int(text)
+
+
+def add_commands(commands: Any) -> None:
+    example = "anyrt bench model.so main --dim n=4 --profile --trace trace.json"
+    parser = add_command(commands, "bench", _bench, "time a function", example)
+    add_file_options(parser, runs=True)
+    add_call_options(parser)
+    parser.add_argument(
+        "--dim",
+        action="append",
+        default=[],
+        type=_dimension,
+        metavar="NAME=SIZE",
+        help="a symbol's value in the inputs that are made; 1 by default",
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=1.0, help="about how long to run; 1 by default"
+    )
+    parser.add_argument("--runs", type=_count, help="how many calls to make, instead")
+    parser.add_argument(
+        "--profile", action="store_true", help="show the time in each kernel and builtin"
+    )
+    parser.add_argument(
+        "--trace", type=Path, metavar="FILE", help="write one call's trace for Perfetto"
+    )

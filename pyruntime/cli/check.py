@@ -1,0 +1,81 @@
+"""`anyrt check`: whether a file will run on a host that has no Python."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import ExitStack
+from typing import Any
+
+import pyruntime as rt
+from pyruntime._bytecode import COMPILED
+from pyruntime.cli.common import add_command, add_file_options, emit, link
+
+
+def _provider(name: str, executable: rt.Executable, libraries: list[rt.Module]) -> str | None:
+    """Who would supply an import, in the linker's order."""
+    if name in executable:
+        return "kernel"
+    scope, _, function = name.rpartition("::")
+    for library in libraries:
+        code = library._code.functions if isinstance(library, rt.Executable) else {}
+        qualified = scope == library._facts.name and (function in library or function in code)
+        if qualified or (name in library and not library._facts.is_plugin):
+            return library._facts.path
+    try:
+        return rt.owner(name)
+    except rt.NotInRegistryError:
+        return "executable" if name in executable._code.functions else None
+
+
+def _link_without_python(executable: rt.Executable, options: argparse.Namespace) -> None:
+    with ExitStack() as restore:
+        for name in rt.list_functions():
+            if rt.owner(name) == "Python":
+                restore.callback(rt.register, name, rt.get_function(name))
+                rt.unregister(name)
+        link(executable, options)
+
+
+def _report(options: argparse.Namespace) -> dict[str, Any]:
+    module = rt.load(options.file)
+    report: dict[str, Any] = {"file": module._facts.path, "imports": {}, "missing": [], "notes": []}
+    if not isinstance(module, rt.Executable):
+        return report | {"ok": True, "error": None}
+    libraries = [rt.load(path) for path in options.library]
+    report["imports"] = {name: _provider(name, module, libraries) for name in module.imports}
+    if any(routine.kind == COMPILED for routine in module._code.routines):
+        report["notes"].append("what its machine code calls by name is known only at run time")
+    try:
+        _link_without_python(module, options)
+    except RuntimeError as error:
+        missing = getattr(error, "missing", [])
+        return report | {
+            "ok": False,
+            "missing": missing,
+            "error": f"{type(error).__name__}: {error}",
+        }
+    return report | {"ok": True, "error": None}
+
+
+def _text(report: dict[str, Any]) -> str:
+    width = max(map(len, report["imports"]), default=0)
+    gaps = {None: "MISSING", "Python": "MISSING: only Python provides it"}
+    lines = [f"{name:{width}}  {gaps.get(who, who)}" for name, who in report["imports"].items()]
+    lines += [f"note: {note}" for note in report["notes"]]
+    return "\n".join(
+        [*lines, report["error"] or f"{report['file']} will run on a host with no Python"]
+    )
+
+
+def _check(options: argparse.Namespace) -> int:
+    report = _report(options)
+    emit(options, report, lambda: _text(report))
+    return 0 if report["ok"] else 1
+
+
+def add_commands(commands: Any) -> None:
+    summary = "say whether a file will run on a host with no Python"
+    parser = add_command(
+        commands, "check", _check, summary, "anyrt check model.so --plugin libprep.so"
+    )
+    add_file_options(parser, runs=True)

@@ -1,0 +1,113 @@
+"""`anyrt inspect`: what a file offers and needs, read without running it."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+import pyruntime as rt
+from pyruntime import _module
+from pyruntime._binding import lib
+from pyruntime._bytecode import COMPILED, show_constant
+from pyruntime._recover import recover_type
+from pyruntime.cli.common import add_command, add_file_options, emit
+from pyruntime.types._parse import from_tree
+
+
+def _declared_functions(facts: _module.Facts) -> Iterator[dict[str, Any]]:
+    for name, kind, (full_name, doc, flags, tree) in facts.exports:
+        if kind in (_module.EXPORT_PLUGIN, _module.EXPORT_METHOD):
+            marks = {"quick": bool(flags & lib.ANYRT_QUICK), "pure": bool(flags & lib.ANYRT_PURE)}
+            yield {"name": full_name, "type": str(from_tree(tree)), "doc": doc, **marks}
+        elif kind == _module.EXPORT_PACKED and not facts.has_kernels:
+            yield {"name": name, "type": "(...) -> Any"}
+
+
+def _describe_executable(executable: rt.Executable, report: dict[str, Any]) -> None:
+    code = executable._code
+    for name, routine in code.functions.items():
+        recovered = recover_type(code, name)
+        report["functions"].append({"name": name, "type": recovered._signature_text()})
+        if routine.kind == COMPILED:
+            report["notes"].append(f"{name} is machine code, so its types and imports are unknown")
+    report["imports"] = [name for name in code.imports if name not in executable]
+    report["constants"] = [
+        {"index": index, "type": show_constant(value), "bytes": value._byte_count}
+        for index, value in enumerate(code.constants)
+        if isinstance(value, rt.Tensor)
+    ]
+
+
+def describe(module: rt.Module) -> dict[str, Any]:
+    facts = module._facts
+    kinds = (
+        ("plugin", facts.is_plugin),
+        ("model", facts.has_executable and facts.has_kernels),
+        ("program", facts.has_executable),
+        ("kernel library", facts.has_kernels),
+    )
+    report: dict[str, Any] = {
+        "file": facts.path,
+        "kind": next((kind for kind, applies in kinds if applies), "library"),
+        "bytes": facts.size,
+        "functions": list(_declared_functions(facts)),
+        "kernels": list(module) if facts.has_kernels else [],
+        "device_code": [{"kind": kind, "bytes": size} for kind, size in facts.device_code],
+        "imports": [],
+        "constants": [],
+        "notes": [],
+    }
+    if isinstance(module, rt.Executable):
+        _describe_executable(module, report)
+    if report["kind"] == "library":
+        report["notes"].append(
+            "if it is a tvm-ffi plugin, its global names are unknown until it is loaded"
+        )
+    return report
+
+
+def _function_text(function: dict[str, Any]) -> str:
+    marks = "".join(f" [{mark}]" for mark in ("quick", "pure") if function.get(mark))
+    doc = "".join(f"\n      {line}" for line in function.get("doc", "").splitlines())
+    return f"{function['name']}{function['type']}{marks}{doc}"
+
+
+def _text(report: dict[str, Any]) -> str:
+    constants = sorted(report["constants"], key=lambda constant: -constant["bytes"])
+    total = sum(constant["bytes"] for constant in constants)
+    largest = [f"c{c['index']} {c['type']}: {c['bytes']:,} bytes" for c in constants[:10]]
+    sections = {
+        "functions": list(map(_function_text, report["functions"])),
+        "kernels": report["kernels"],
+        "device code": [
+            f"{code['kind']}: {code['bytes']:,} bytes" for code in report["device_code"]
+        ],
+        "imports": report["imports"],
+        f"constants ({len(constants)} tensors, {total:,} bytes; largest first)": largest,
+    }
+    lines = [f"{report['file']}: {report['kind']}, {report['bytes']:,} bytes"]
+    for title, items in sections.items():
+        lines += [f"{title}:", *(f"  {item}" for item in items)] if items else []
+    lines += [f"note: {note}" for note in report["notes"]]
+    return "\n".join([*lines, *(["", report["disassembly"]] if "disassembly" in report else [])])
+
+
+def _inspect(options: argparse.Namespace) -> int:
+    module = _module.read(options.file)
+    report = describe(module)
+    if options.disassemble and isinstance(module, rt.Executable):
+        report["disassembly"] = module.disassemble()
+    elif options.disassemble:
+        report["notes"].append("it holds no bytecode to disassemble")
+    emit(options, report, lambda: _text(report))
+    return 0
+
+
+def add_commands(commands: Any) -> None:
+    summary = "show a file's functions, kernels, imports and constants, running none of it"
+    parser = add_command(
+        commands, "inspect", _inspect, summary, "anyrt inspect model.so --disassemble"
+    )
+    add_file_options(parser, runs=False)
+    parser.add_argument("--disassemble", action="store_true", help="show the bytecode too")

@@ -1,0 +1,46 @@
+"""The C parser's nodes, as describe.c gives them. The grammar exists only there."""
+
+from __future__ import annotations
+
+import enum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pyruntime._binding import bridge, c_string, lib, native, new_handle, new_value, pointer_to
+
+# The enums of core/type.h and core/tensor.h.
+Kind = enum.IntEnum(
+    "Kind",
+    "ANY PLAIN PRIM STRING SHAPE TENSOR TUPLE LIST DICT UNION OBJECT FUNCTION DTENSOR "
+    "NUMBER SYMBOL UNKNOWN OPERATION",
+    start=0,
+)
+STATES_EXTENTS, STATES_DTYPE, PURE, OPAQUE, VARIADIC, DEFAULT, OPTIONAL = (1 << i for i in range(7))
+DENSE, WRITABLE = 4, 16
+
+
+class Node(NamedTuple):
+    kind: int
+    flags: int
+    traits: int
+    ndim: int
+    dtype: str
+    device_type: int
+    device_id: int
+    number: int
+    default: Any
+    name: str
+    label: str
+    children: Any
+    result: Any
+
+
+@lru_cache(maxsize=1024)
+def compiled(text: str) -> native.Handle:
+    """The `AnyrtType` for a text, or ValueError."""
+    return new_handle("AnyrtType", lib.anyrt_type_parse, c_string(text, "a type"))
+
+
+def tree_of(text: str) -> Any:
+    handle = compiled(text)
+    return new_value(bridge.describe_type, pointer_to(handle, "AnyrtType"))

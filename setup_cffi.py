@@ -1,0 +1,55 @@
+"""Write the C source of the cffi extension: python setup_cffi.py OUT.c
+
+The declarations are derived from the headers, so the two cannot drift apart.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+import cffi
+
+ROOT = Path(__file__).parent
+PUBLIC = (
+    "dlpack",
+    "base",
+    "value",
+    "error",
+    "tensor",
+    "type",
+    "function",
+    "module",
+    "vm",
+    "device",
+)
+HEADERS = [
+    *(ROOT / f"ffi/include/anyrt/{name}.h" for name in PUBLIC),
+    ROOT / "ffi/bridge/bridge.h",
+    ROOT / "pyruntime/callpath/entry.h",
+]
+
+
+def declarations(header: str) -> str:
+    """Keep what cffi can parse: no directives, inline functions or attributes."""
+    for pattern, replacement in (
+        (r"//.*", ""),
+        (r"\\\n", ""),
+        (r"^#(?!define ANYRT_MAX_).*", ""),
+        (r"^static inline .*(?:}$|(?:\n.+?)*?\n}$)", ""),
+        (r"ANYRT_PRINTF\(.*?\)", ""),
+        (r"ANYRT_API", "extern"),
+    ):
+        header = re.sub(pattern, replacement, header, flags=re.MULTILINE)
+    return header
+
+
+def main(out: str) -> None:
+    """Emit the extension's source to `out`."""
+    ffi = cffi.FFI()
+    ffi.cdef("\n".join(declarations(path.read_text(encoding="utf-8")) for path in HEADERS))
+    ffi.set_source("pyruntime._cffi", '#include "bridge/bridge.h"\n#include "entry.h"')
+    ffi.emit_c_code(out)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

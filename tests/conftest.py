@@ -1,0 +1,56 @@
+import gc
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import ROOT, live_blocks, plugin
+
+import pyruntime as rt
+
+os.environ["ANYRT_CACHE_DIR"] = str(ROOT / "build" / "plugins")
+os.environ.pop("ANYRT_PLUGIN_PATH", None)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def demo():
+    """tests/plugins/demo.c, loaded."""
+    return rt.load(plugin("demo"))
+
+
+@pytest.fixture
+def no_leaks():
+    """Fails a test that leaves native objects behind."""
+    from pyruntime.types._tree import compiled
+
+    def count():
+        compiled.cache_clear()
+        gc.collect()
+        return live_blocks()
+
+    before = count()
+    yield
+    assert count() == before
+
+
+@pytest.fixture
+def register():
+    """Like `rt.register`, for one test."""
+    names = []
+
+    def register(name, function, **options):
+        rt.register(name, function, **options)
+        names.append(name)
+        return rt.get_function(name)
+
+    yield register
+    for name in set(names) & set(rt.list_functions()):
+        rt.unregister(name)
