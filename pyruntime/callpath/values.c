@@ -157,7 +157,7 @@ static PyObject *box_shape(const AnyrtShape *shape) {
   for (size_t i = 0; tuple && i < shape->size; i++) {
     PyObject *extent = PyLong_FromLongLong(shape->values[i]);
     if (extent)
-      PyTuple_SET_ITEM(tuple, i, extent);
+      PyTuple_SET_ITEM(tuple, (Py_ssize_t)i, extent);
     else
       Py_CLEAR(tuple);
   }
