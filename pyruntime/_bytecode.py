@@ -5,6 +5,7 @@ docs/formats.md describes the payload.
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,21 @@ from pyruntime._values import DataType, Shape
 
 IMPORT, BYTECODE, COMPILED = range(3)
 _CALL, _RETURN, _GOTO, _IF = range(1, 5)
+IMMEDIATES = range(-(2**55), 2**55)
+# How match_shape and make_shape treat each extent.
+MATCH_CONSTANT, MATCH_STORE, MATCH_ANY, MATCH_LOAD = range(4)
+MAKE_CONSTANT, MAKE_LOAD = range(2)
+
+
+def check_context(where: str, name: str, declared: str) -> str:
+    """The text that starts the error of a program's check. It also keeps the symbols' names."""
+    return f"{where} ({name}: {declared})"
+
+
+def declared_in(context: object) -> str | None:
+    """The text of the type in a `check_context`."""
+    found = re.search(r" \([\w\[\]]+: (.*)\)$", context) if isinstance(context, str) else None
+    return found[1] if found else None
 
 
 @dataclass(frozen=True)
@@ -38,7 +54,7 @@ class FunctionRef:
     index: int
 
 
-# An int is an immediate, of at most 56 bits.
+# An int is one of the IMMEDIATES.
 Operand = Register | int | Constant | FunctionRef
 
 
@@ -122,7 +138,7 @@ def _counted(content: str | bytes) -> bytes:
     return _ints(len(data)) + data
 
 
-def _encode_constant(value: object) -> bytes:
+def encode_constant(value: object) -> bytes:
     if isinstance(value, Tensor):
         header = struct.pack(
             "<iQQiiiI", 70, 0xDD5E40F096B4A13F, 0, 1, 0, value.ndim, value.dtype._bits
@@ -199,7 +215,7 @@ class Code:
             _counted("0.14"),
             _ints(len(self.routines)),
         ]
-        constants = [_ints(0, len(self.constants)), *map(_encode_constant, self.constants)]
+        constants = [_ints(0, len(self.constants)), *map(encode_constant, self.constants)]
         code = [_ints(len(starts), *starts), _ints(len(words), *words)]
         return b"".join(header + table + constants + code)
 

@@ -1,0 +1,47 @@
+"""The names under which a program imports functions."""
+
+from __future__ import annotations
+
+from pyruntime import types
+from pyruntime._binding import native
+from pyruntime._errors import NotInRegistryError
+from pyruntime._function import Function
+from pyruntime._module import Module
+from pyruntime._vm import VirtualMachine
+from pyruntime.program import _ir as ir
+
+
+def _registered(name: str) -> Function | None:
+    try:
+        return native.get_function(name)
+    except NotInRegistryError:
+        return None
+
+
+def by_name(name: str, portable: bool = False) -> ir.Global:
+    """A name that the registry lacks may be there at link time, so it is merely untyped."""
+    if not name:
+        raise ValueError("expected a function's name, got ''")
+    function = _registered(name)
+    declared = function.type if function else types.FuncType.opaque()
+    return ir.Global(declared, name, function=function, portable=portable)
+
+
+def builtin(name: str) -> ir.Global:
+    """One of the runtime's own functions. A name with no dot is under `vm.builtin`."""
+    return by_name(name if "." in name else f"vm.builtin.{name}", portable=True)
+
+
+def by_function(function: Function) -> ir.Global:
+    """What comes from a library is imported as `STEM::name`, and the rest from the registry."""
+    name, origin = function._full_name, function._description[1]
+    library = origin._parts[0] if isinstance(origin, VirtualMachine) else origin
+    if isinstance(library, Module) and name in origin._function_names:
+        if origin is not library or not library._facts.is_plugin:
+            name = f"{library._facts.name}::{origin._function_names[name]}"
+    elif _registered(name) != function:
+        raise ValueError(
+            f"expected a function of a plugin, a model or the registry, got {function!r}; "
+            "register it, and use its name"
+        )
+    return ir.Global(function.type, name, function=function)
