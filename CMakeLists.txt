@@ -66,6 +66,13 @@ foreach(library anyrt anyrt_static)
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/ffi/include> $<INSTALL_INTERFACE:include>)
 endforeach()
 
+# A plugin like any other: it sees the public headers, and opens CUDA's libraries at run time.
+file(GLOB cuda_sources CONFIGURE_DEPENDS plugins/cuda/*.c)
+add_library(cuda_plugin MODULE ${cuda_sources})
+set_target_properties(cuda_plugin PROPERTIES PREFIX "" OUTPUT_NAME cuda
+                                             LIBRARY_OUTPUT_DIRECTORY plugins)
+target_link_libraries(cuda_plugin PRIVATE anyrt dl pthread)
+
 if(SKBUILD)
   include(cmake/python.cmake)
 else()

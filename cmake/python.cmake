@@ -18,3 +18,8 @@ set_target_properties(_cffi PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS _cffi DESTINATION pyruntime)
 install(TARGETS anyrt anyrt_static DESTINATION pyruntime/lib)
 install(DIRECTORY ffi/include/anyrt DESTINATION pyruntime/include)
+
+# NVIDIA's wheels put NVRTC in these folders, for CUDA 13 and 12.
+set_target_properties(cuda_plugin PROPERTIES
+  INSTALL_RPATH "$ORIGIN/../../../nvidia/cu13/lib;$ORIGIN/../../../nvidia/cuda_nvrtc/lib")
+install(TARGETS cuda_plugin DESTINATION pyruntime/lib/anyrt)

@@ -9,16 +9,17 @@ from pickle import PicklingError
 from typing import Any
 
 from pyruntime._binding import bridge, c_string, lib, native, new_value
+from pyruntime._devices import cuda_plugin, shape_kernel
 from pyruntime._errors import NotInRegistryError
 from pyruntime._function import Function, wrap
-from pyruntime._module import Executable, Module, load_bytes
+from pyruntime._module import Executable, Module, load, load_bytes
 from pyruntime._vm import VirtualMachine
 
 # A worker would otherwise free a model after each task, and load it again for the next.
-_KEPT = 8
+KEPT = 8
 
 
-@lru_cache(maxsize=_KEPT)
+@lru_cache(maxsize=KEPT)
 def _keep(module: Module) -> Module:
     return module
 
@@ -28,13 +29,15 @@ def _load_module(path: str, content: bytes) -> Module:
 
 
 def reduce_module(module: Module) -> tuple[Any, ...]:
+    if os.path.realpath(module) == os.path.realpath(cuda_plugin()):
+        return load, ("cuda",)  # it is part of each process's own installation
     try:
         return _load_module, (os.fspath(module), module._content())
     except RuntimeError as error:
         raise PicklingError(f"cannot pickle {module!r}: {error}") from None
 
 
-@lru_cache(maxsize=_KEPT)
+@lru_cache(maxsize=KEPT)
 def _link(
     executable: Module, device: str, libraries: tuple[Module, ...], _plugins: tuple[Module, ...]
 ) -> VirtualMachine:
@@ -47,13 +50,42 @@ def _owning_module(name: str) -> Module | None:
     return module
 
 
-def reduce_vm(vm: VirtualMachine) -> tuple[Any, ...]:
-    """The plugins that provide its imports go along. Python functions do not."""
+def _link_arguments(vm: VirtualMachine) -> tuple[Any, ...]:
+    """The plugins that provide its device and its imports go along. Python functions do not."""
     executable, device, libraries = vm._parts
     codes = [module._code for module in (executable, *libraries) if isinstance(module, Executable)]
-    owners = (_owning_module(name) for code in codes for name in code.imports)
-    plugins = tuple(dict.fromkeys(owner for owner in owners if owner is not None))
-    return _link, (executable, str(device), tuple(libraries), plugins)
+    names = [shape_kernel(device), *(name for code in codes for name in code.imports)]
+    plugins = tuple(
+        dict.fromkeys(owner for owner in map(_owning_module, names) if owner is not None)
+    )
+    return executable, str(device), tuple(libraries), plugins
+
+
+def reduce_vm(vm: VirtualMachine) -> tuple[Any, ...]:
+    return _link, _link_arguments(vm)
+
+
+class _Unlinked:
+    """A VM's function in a process where it could not be linked. Each call tries again.
+
+    A scheduler with no GPU must pass it on, and a worker must fail in the task, not in reading it.
+    """
+
+    def __init__(self, name: str, *parts: Any) -> None:
+        self.__name__, self._parts = name, parts
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        return _link(*self._parts)[self.__name__](*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _link_function, (self.__name__, *self._parts)
+
+
+def _link_function(name: str, *parts: Any) -> Function | _Unlinked:
+    try:
+        return _link(*parts)[name]
+    except RuntimeError:
+        return _Unlinked(name, *parts)
 
 
 def _look_up(name: str, _plugin: Module | None) -> Function:
@@ -73,6 +105,8 @@ def reduce_function(function: Function) -> tuple[Any, ...]:
     if closure is not None:
         return _capture, (closure[0], *closure[1])
     if origin is not None and name in origin._function_names:
+        if isinstance(origin, VirtualMachine):
+            return _link_function, (name, *_link_arguments(origin))
         return operator.getitem, (origin, origin._function_names[name])
     try:
         if native.get_function(name) == function:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pyruntime._binding import check, ffi, lib, native, new_object, pointer_to
+from pyruntime._devices import provide
 from pyruntime._values import DataType, Device, Shape, name_of
 
 if TYPE_CHECKING:
@@ -65,9 +67,16 @@ class Tensor(native.Tensor):
         return self if target == self.device else self._copy(target)
 
     def _copy(self, device: Device) -> Tensor:
-        source = ffi.addressof(self._dl)
-        copy: Tensor = new_object("AnyrtTensor", lib.anyrt_tensor_copy, source, device._pair)
-        return copy
+        provide(self.device)
+        return _copy_to(device, ffi.addressof(self._dl))
+
+    def _alias(self, owner: object, readonly: bool) -> Tensor:
+        """The same memory, kept alive by `owner`."""
+        source, context = ffi.addressof(self._dl), ffi.cast("void *", native.keep(owner))
+        alias: Tensor = new_object(
+            "AnyrtTensor", lib.anyrt_tensor_wrap, source, readonly, context, lib.release_python
+        )
+        return alias
 
     def _numpy_dtype(self) -> np.dtype[Any]:
         """Find the dtype that NumPy itself lacks, for `numpy`."""
@@ -101,10 +110,13 @@ class Tensor(native.Tensor):
         moved = target != self.device
         if moved and copy is False:
             raise BufferError(f"a tensor on {self.device} cannot go to {target} without a copy")
-        tensor = self._copy(target) if moved or copy else self
-        if stream not in _ORDERED_STREAMS:
+        copied = bool(moved or copy)
+        tensor = self._copy(target) if copied else self
+        if target._pair[0] != lib.kDLCPU and stream not in _ORDERED_STREAMS:
+            provide(target)
             check(lib.anyrt_device_synchronize(target._pair))
-        return tensor._capsule(max_version is not None and max_version[0] >= 1, tensor is not self)
+            tensor = tensor._alias(_Loan(tensor), tensor.readonly)
+        return tensor._capsule(max_version is not None and max_version[0] >= 1, copied)
 
     def __repr__(self) -> str:
         details = f"shape={tuple(self.shape)}, dtype={self.dtype}, device={self.device}"
@@ -132,6 +144,23 @@ class Tensor(native.Tensor):
         return _unpickle, (self._content(), *layout)
 
 
+class _Loan:
+    """Holds a tensor that another stream uses. Its work must end before the memory is reused."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+        self._wait = partial(lib.anyrt_device_synchronize, tensor.device._pair)
+
+    def __del__(self) -> None:
+        self._wait()  # a device that has failed says so to its next user too
+
+
+def _copy_to(device: Device, source: Any) -> Tensor:
+    provide(device)
+    copy: Tensor = new_object("AnyrtTensor", lib.anyrt_tensor_copy, source, device._pair)
+    return copy
+
+
 def _unpickle(
     content: bytes, shape: tuple[int, ...], dtype: str, device: str, readonly: bool
 ) -> Tensor:
@@ -140,9 +169,5 @@ def _unpickle(
     layout = ffi.new("DLTensor *", {"device": (lib.kDLCPU, 0), "ndim": len(shape)})
     layout.shape, layout.dtype = extents, ffi.cast("DLDataType *", bits)[0]
     layout.data = ffi.from_buffer(content)
-    tensor: Tensor = new_object("AnyrtTensor", lib.anyrt_tensor_copy, layout, Device(device)._pair)
-    if readonly:
-        owner = ffi.cast("void *", native.keep(tensor))
-        wrap, source = lib.anyrt_tensor_wrap, ffi.addressof(tensor._dl)
-        tensor = new_object("AnyrtTensor", wrap, source, True, owner, lib.release_python)
-    return tensor
+    tensor = _copy_to(Device(device), layout)
+    return tensor._alias(tensor, readonly=True) if readonly else tensor

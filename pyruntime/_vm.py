@@ -17,6 +17,7 @@ from pyruntime._binding import (
     new_value,
     pointer_to,
 )
+from pyruntime._devices import provide
 from pyruntime._errors import NotInExecutableError
 from pyruntime._function import Function
 from pyruntime._module import Executable, Module, module_pointer
@@ -38,9 +39,14 @@ class VirtualMachine(Identified):
     ) -> VirtualMachine:
         modules = list(libraries)
         pointers = ffi.new("AnyrtModule *[]", [module_pointer(module) for module in modules])
-        fields = ffi.sizeof("AnyrtVmOptions"), Device(device)._pair, pointers, len(modules)
+        pointer, target = module_pointer(executable), Device(device)
+        provide(target)
+        for module in (executable, *modules):
+            for kind, _ in module._facts.device_code:
+                provide(kind)
+        fields = ffi.sizeof("AnyrtVmOptions"), target._pair, pointers, len(modules)
         options = ffi.new("AnyrtVmOptions *", fields)
-        handle = new_handle("AnyrtVm", lib.anyrt_vm_new, module_pointer(executable), options)
+        handle = new_handle("AnyrtVm", lib.anyrt_vm_new, pointer, options)
         return super().__new__(cls, handle)
 
     @cached_property

@@ -8,8 +8,9 @@ from typing import Any
 
 import pyruntime as rt
 from pyruntime import _module
-from pyruntime._binding import lib
+from pyruntime._binding import bridge, lib, new_value
 from pyruntime._bytecode import COMPILED, show_constant
+from pyruntime._devices import provide
 from pyruntime._recover import recover_type
 from pyruntime.cli.common import add_command, add_file_options, emit
 from pyruntime.types._parse import from_tree
@@ -39,6 +40,18 @@ def _describe_executable(executable: rt.Executable, report: dict[str, Any]) -> N
     ]
 
 
+def _device_code(module: rt.Module) -> Iterator[dict[str, Any]]:
+    """Only a device's plugin can read its code. Without that, `kernels` is None."""
+    payloads = new_value(bridge.describe_device_code, _module.module_pointer(module))
+    for (kind, size), payload in zip(module._facts.device_code, payloads, strict=True):
+        provide(kind)
+        try:
+            kernels = sorted(rt.get_function(f"{kind}.kernel_names")(payload))
+        except rt.NotInRegistryError:
+            kernels = None
+        yield {"kind": kind, "bytes": size, "kernels": kernels}
+
+
 def describe(module: rt.Module) -> dict[str, Any]:
     facts = module._facts
     kinds = (
@@ -53,7 +66,7 @@ def describe(module: rt.Module) -> dict[str, Any]:
         "bytes": facts.size,
         "functions": list(_declared_functions(facts)),
         "kernels": list(module) if facts.has_kernels else [],
-        "device_code": [{"kind": kind, "bytes": size} for kind, size in facts.device_code],
+        "device_code": list(_device_code(module)),
         "imports": [],
         "constants": [],
         "notes": [],
@@ -73,6 +86,11 @@ def _function_text(function: dict[str, Any]) -> str:
     return f"{function['name']}{function['type']}{marks}{doc}"
 
 
+def _device_code_text(code: dict[str, Any]) -> str:
+    unread = ["(no plugin lists its kernels)"] if code["kernels"] is None else []
+    return "\n    ".join([f"{code['kind']}: {code['bytes']:,} bytes", *(code["kernels"] or unread)])
+
+
 def _text(report: dict[str, Any]) -> str:
     constants = sorted(report["constants"], key=lambda constant: -constant["bytes"])
     total = sum(constant["bytes"] for constant in constants)
@@ -80,9 +98,7 @@ def _text(report: dict[str, Any]) -> str:
     sections = {
         "functions": list(map(_function_text, report["functions"])),
         "kernels": report["kernels"],
-        "device code": [
-            f"{code['kind']}: {code['bytes']:,} bytes" for code in report["device_code"]
-        ],
+        "device code": list(map(_device_code_text, report["device_code"])),
         "imports": report["imports"],
         f"constants ({len(constants)} tensors, {total:,} bytes; largest first)": largest,
     }

@@ -1,0 +1,43 @@
+"""Finding the plugin of a device."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+from pyruntime import _cffi
+from pyruntime._binding import native
+from pyruntime._errors import LoadError, NotInRegistryError
+from pyruntime._module import load
+
+
+def cuda_plugin() -> Path:
+    """The entry point of the plugin that ships with the package."""
+    return Path(_cffi.__file__).parent / "lib" / "anyrt" / "cuda.so"
+
+
+def shape_kernel(device: str) -> str:
+    """The name of a function that every device's plugin registers."""
+    return f"device.{device.partition(':')[0]}.shape_to_tensor"
+
+
+def provide(device: str) -> None:
+    """Load the plugin named after a device's kind, unless one is loaded or there is none.
+
+    In the last case the runtime raises its own error when it needs the device.
+    """
+    _provide_kind(device.partition(":")[0])
+
+
+@cache
+def _provide_kind(kind: str) -> None:
+    if not kind.isidentifier():  # a kind read from a file must not be taken for a path
+        return
+    try:
+        native.get_function(shape_kernel(kind))
+    except NotInRegistryError:
+        try:
+            load(kind)
+        except LoadError as error:
+            if not str(error).startswith("cannot find a plugin"):
+                raise
