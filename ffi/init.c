@@ -102,10 +102,12 @@ static void start_layers(void) {
   parallel_init();
 }
 
+extern const Builtin program_builtins[];
+
 static int register_builtins(void) {
-  static const Builtin *const families[] = {check_builtins,   shape_builtins, tensor_builtins,
-                                            control_builtins, print_builtins, set_builtins,
-                                            sort_builtins};
+  static const Builtin *const families[] = {check_builtins,   shape_builtins,  tensor_builtins,
+                                            control_builtins, print_builtins,  set_builtins,
+                                            sort_builtins,    program_builtins};
   for (size_t i = 0; i < COUNT_OF(families); i++) {
     for (const Builtin *builtin = families[i]; builtin->name; builtin++)
       ANYRT_TRY(register_builtin(builtin));

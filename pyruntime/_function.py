@@ -87,17 +87,18 @@ class Function(native.Function):
 
     def _bind(self, /, *args: object, **keywords: object) -> tuple[object, ...]:
         """Put the arguments of a call with keywords in order."""
-        rest = list(self._keywords.items())[len(args) :]
-        ordered, empty = list(args), self.__signature__.empty
-        for name, default in rest:
+        ordered, missing = list(args), None
+        for name, default in list(self._keywords.items())[len(args) :]:
             if not keywords:
                 break
             ordered.append(keywords.pop(name, default))
-            if ordered[-1] is empty and not keywords.keys() - self._keywords.keys():
-                raise TypeError(f"{self._heading}: argument {name!r} is missing")
+            if ordered[-1] is self.__signature__.empty:
+                missing = missing or name
         for name in keywords:
             problem = "is given twice" if name in self._keywords else "is not one of its keywords"
             raise TypeError(f"{self._heading}: argument {name!r} {problem}")
+        if missing:
+            raise TypeError(f"{self._heading}: argument {missing!r} is missing")
         return tuple(ordered)
 
     def _blame(self, error: BaseException, index: int) -> None:
@@ -154,6 +155,6 @@ def wrap(name: str, function: Callable[..., Any], pure: bool = False) -> Functio
         c_string(signature._signature_text(), "a signature"),
         doc.replace("\0", "").encode("utf-8", "replace") if isinstance(doc, str) else b"",
     )
-    code = lib.call_python, ffi.cast("void *", native.keep(body)), lib.release_python
+    code = lib.python_body, ffi.cast("void *", native.keep(body)), lib.release_python
     made: Function = new_object("AnyrtFunction", lib.anyrt_function_new, *texts, flags, *code)
     return made

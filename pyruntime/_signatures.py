@@ -212,7 +212,9 @@ def adapt(name: str, function: Callable[..., Any]) -> tuple[types.FuncType, Call
         params.append(declared)
         names.append(parameter.name)
         if optional:
-            defaults.append(_default_of(parameter, declared))
+            # Other callables, such as ufuncs, may tell a default from the same value passed.
+            stated = inspect.isfunction(function)
+            defaults.append(_default_of(parameter, declared) if stated else ...)
     result = type_of(_resolve(signature.return_annotation, function))
     if isinstance(function, type):  # the annotation is that of __init__
         result = types.AnyType()

@@ -158,7 +158,7 @@ static int call_with_shadows(PyObject *callable, const AnyrtAny *args, int32_t c
   return bridge.shadows_close(&shadows, status, "a Python function", result);
 }
 
-int call_python(void *callable, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
+static int call_python(void *callable, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
   Gil gil;
   if (unlikely(!gil_enter(&gil)))
     return anyrt_raise("RuntimeError", "a Python function was called after Python had shut down");
@@ -169,6 +169,8 @@ int call_python(void *callable, const AnyrtAny *args, int32_t count, AnyrtAny *r
   gil_leave(gil);
   return status;
 }
+
+const AnyrtBody python_body = call_python;
 
 static const char anonymous[] = "<Python callable>";
 

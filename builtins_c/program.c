@@ -1,0 +1,51 @@
+// What pyruntime.program needs beyond TVM's builtins. TVM compiles machine code for such things,
+// and a saved program holds none.
+#include "builtins.h"
+
+ANYRT_FUNCTION(Int, compute_extent, (String, sign), (Int, a), (Int, b)) {
+  bool undefined;
+  if (strcmp(sign.data, "+") == 0) {
+    undefined = __builtin_add_overflow(a, b, result);
+  } else if (strcmp(sign.data, "-") == 0) {
+    undefined = __builtin_sub_overflow(a, b, result);
+  } else if (strcmp(sign.data, "*") == 0) {
+    undefined = __builtin_mul_overflow(a, b, result);
+  } else if (strcmp(sign.data, "//") != 0 && strcmp(sign.data, "%") != 0) {
+    return anyrt_raise("ValueError", "expected one of + - * // %% as an operator, got '%s'",
+                       sign.data);
+  } else if (!(undefined = b == 0 || (a == INT64_MIN && b == -1))) {
+    bool round_down = a % b != 0 && (a < 0) != (b < 0);  // as Python does
+    *result = sign.data[0] == '/' ? a / b - round_down : a % b + (round_down ? b : 0);
+  }
+  if (!undefined) return 0;
+  return anyrt_raise("ValueError", "the extent %" PRId64 " %s %" PRId64 " has no value in 64 bits",
+                     a, sign.data, b);
+}
+
+ANYRT_FUNCTION(Any, cast, (Any, value), (String, type), (String, context)) {
+  AnyrtType *parsed;
+  ANYRT_TRY(anyrt_type_parse(type.data, &parsed));
+  int status = anyrt_cast(&value, parsed, result);
+  anyrt_release(parsed);
+  if (status == 0 || strcmp(anyrt_error_kind(), "TypeError") != 0) return status;
+  return anyrt_raise("TypeError", "%s: %s", context.data, anyrt_error_message());
+}
+
+// vm.builtin.reshape follows TVM, and lets a smaller shape drop elements.
+ANYRT_FUNCTION(None, check_reshape, (Tensor, tensor), (Shape, shape), (String, context)) {
+  int64_t size = anyrt_dltensor_size(tensor);
+  uint64_t wanted = 1;  // if this wraps, or an extent is negative, the reshape itself refuses
+  for (size_t i = 0; i < shape->size; i++) wanted *= (uint64_t)shape->values[i];
+  if (wanted == (uint64_t)size) return 0;
+  return anyrt_raise("ValueError", "%s expects a tensor of %" PRId64 " elements, got %" PRId64,
+                     context.data, (int64_t)wanted, size);
+}
+
+const Builtin program_builtins[] = {
+    BUILTIN("anyrt.compute_extent", compute_extent, QUICK_AND_PURE,
+            "Applies + - * // or % to two extents, as Python would."),
+    BUILTIN("anyrt.cast", cast, ANYRT_PURE, "Casts a value to the type with this text."),
+    BUILTIN("anyrt.check_reshape", check_reshape, QUICK_AND_PURE,
+            "Checks that a tensor has as many elements as a shape."),
+    {0},
+};
