@@ -20,6 +20,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each count of leaks would walk all of torch
+
+
 @pytest.fixture(scope="session")
 def demo():
     """tests/plugins/demo.c, loaded."""
@@ -27,12 +31,13 @@ def demo():
 
 
 @pytest.fixture
-def no_leaks():
+def no_leaks(demo):
     """Fails a test that leaves native objects behind."""
     from pyruntime.types._tree import compiled
 
     def count():
         compiled.cache_clear()
+        vars(demo).clear()  # the functions that it has handed out
         gc.collect()
         return live_blocks()
 
