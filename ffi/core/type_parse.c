@@ -180,6 +180,7 @@ static Node *parse_demand(Parser *parser, Node *node) {
       return expected(parser, "a device");
     take_word(parser, ":");
   } else if (dtype_parse(peek_word(parser, ""), &node->dtype)) {
+    if (node->flags & NODE_STATES_DTYPE) return expected(parser, "only one dtype");
     take_word(parser, "");
     node->flags |= NODE_STATES_DTYPE;
   } else {
@@ -212,6 +213,9 @@ static Node *parse_dtensor(Parser *parser, Node *node) {
         !parse_extents(parser, last->next)) {
       return NULL;
     }
+  }
+  if (last->count != node->first->next->count) {
+    return expected(parser, "a placement for each axis of the mesh");
   }
   return expect(parser, "]") ? node : NULL;
 }

@@ -18,6 +18,7 @@ from pyruntime.program import _infer as infer
 from pyruntime.program import _ir as ir
 from pyruntime.program._scope import Expr, Scope, Traced, located
 from pyruntime.types._extents import Operation, as_extent
+from pyruntime.types._kinds import forget
 
 
 def _annotated_type(annotation: object, code: Callable[..., Any]) -> types.Type:
@@ -87,7 +88,7 @@ class ProgramFunction:
         definition = traced[self]
         result = definition.body.result.ty if definition else self._result
         declared = types.FuncType(
-            self._params.values(), infer.forget(result, self._symbols), names=self._params
+            self._params.values(), forget(result, self._symbols), names=self._params
         )
         return ir.Global(declared, self.__name__, own=True)
 
@@ -240,7 +241,7 @@ def branch(condition: object, then: Callable[[], object], otherwise: Callable[[]
             if not callable(code):
                 raise TypeError(f"branch expects a function, such as a lambda, got {code!r}")
     arms = _arm(scope, then), _arm(scope, otherwise)
-    first, second = (infer.forget(arm.result.ty, scope.symbols) for arm in arms)
+    first, second = (forget(arm.result.ty, scope.symbols) for arm in arms)
     target = ir.Var(first.join(second))
     scope.statements.append(ir.Branch(target, test, *arms))
     return Expr(target, scope)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from pyruntime import types
 from pyruntime._bytecode import MATCH_ANY, MATCH_CONSTANT, MATCH_LOAD, MATCH_STORE, check_context
 from pyruntime.program import _ir as ir
-from pyruntime.program._infer import forget
 from pyruntime.program._writer import Writer
 from pyruntime.types._extents import Operation
+from pyruntime.types._kinds import extents_of, forget
 
 
 class Check(NamedTuple):
@@ -49,7 +49,7 @@ class _Checker:
                 return self.check_items(check, ty)
             case _:
                 value = write("anyrt.cast", value, str(forget(ty, ())), context)
-        extents = ir.extents_of(ty) or ()
+        extents = extents_of(ty) or ()
         # Arithmetic waits, since a later value may bind its symbols.
         self.match(value, [None if isinstance(e, Operation) else e for e in extents], context)
         self.deferred.append(

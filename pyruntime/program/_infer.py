@@ -11,6 +11,7 @@ from pyruntime import types
 from pyruntime.program import _ir as ir
 from pyruntime.program._algebra import element_count, equal
 from pyruntime.types._extents import substitute
+from pyruntime.types._kinds import extents_of
 
 # The caller's extent for each symbol of the wanted types.
 Bindings = dict[str, types.Extent | None]
@@ -22,7 +23,7 @@ _SEQUENCES = types.ShapeType | types.TupleType | types.ListType
 
 
 def _extents_may_fit(given: types.Type, wanted: types.Type, bound: Bindings) -> bool:
-    ours, theirs = ir.extents_of(given), ir.extents_of(wanted)
+    ours, theirs = extents_of(given), extents_of(wanted)
     if ours is None or theirs is None:
         return True
     if len(ours) != len(theirs):
@@ -155,7 +156,7 @@ def _binds(ty: types.Type) -> set[str]:
         return {symbol for field in ty.fields for symbol in _binds(field)}
     if ty.symbols and not isinstance(ty, types.TensorType | types.ShapeType):
         raise TypeError(f"expected symbols only in tensors, shapes and tuples of them, got {ty}")
-    return {extent for extent in ir.extents_of(ty) or () if isinstance(extent, types.Symbol)}
+    return {extent for extent in extents_of(ty) or () if isinstance(extent, types.Symbol)}
 
 
 def require_bound(ty: types.Type, known: Collection[str]) -> None:
@@ -192,11 +193,6 @@ def output(ty: types.Type, known: Collection[str]) -> None:
     require_bound(ty, known)
 
 
-def forget(ty: types.Type, known: Collection[str]) -> types.Type:
-    """The type as it is seen where only the symbols `known` have values."""
-    return ty.substitute({symbol: None for symbol in ty.symbols if symbol not in known})
-
-
 def condition(value: ir.Atom) -> None:
     dtype = value.ty.dtype if isinstance(value.ty, types.TensorType) else None
     if dtype and not dtype.startswith(("int", "uint", "bool")):
@@ -206,7 +202,7 @@ def condition(value: ir.Atom) -> None:
 
 def _shape_of(tensor: ir.Atom) -> types.Type:
     _require("shape_of", tensor, types.TensorType(), {})
-    return types.ShapeType(ir.extents_of(tensor.ty))
+    return types.ShapeType(extents_of(tensor.ty))
 
 
 def _reshape(tensor: ir.Atom, shape: ir.Atom) -> types.Type:
@@ -214,7 +210,7 @@ def _reshape(tensor: ir.Atom, shape: ir.Atom) -> types.Type:
     _require("reshape: argument 2", shape, types.ShapeType(), {})
     count = element_count(tensor.ty)
     source = tensor.ty if isinstance(tensor.ty, types.TensorType) else types.TensorType()
-    result = types.TensorType(ir.extents_of(shape.ty), source.dtype, device=source.device)
+    result = types.TensorType(extents_of(shape.ty), source.dtype, device=source.device)
     if equal(count, element_count(shape.ty)) is False:
         raise TypeError(f"reshape expects a shape of {count} elements for {source}, got {shape.ty}")
     return result
@@ -230,7 +226,7 @@ def _tensor_to_shape(tensor: ir.Atom) -> types.Type:
     _require("tensor_to_shape", tensor, types.TensorType(ndim=1), {})
     if isinstance(tensor.ty, types.TensorType) and not (tensor.ty.dtype or "int").startswith("int"):
         raise TypeError(f"tensor_to_shape expects a tensor of signed integers, got {tensor.ty}")
-    (size,) = ir.extents_of(tensor.ty) or (None,)
+    (size,) = extents_of(tensor.ty) or (None,)
     return types.ShapeType(ndim=size if isinstance(size, int) else -1)
 
 

@@ -11,6 +11,7 @@ from pyruntime import types
 from pyruntime._function import Function
 from pyruntime._tensor import Tensor
 from pyruntime._values import Array, DataType, Device, Shape
+from pyruntime.types._kinds import extents_of
 
 INT = types.PrimType("int")
 
@@ -169,13 +170,6 @@ def scalar(extent: types.Extent) -> Atom:
 def shape(extents: tuple[Any, ...]) -> Atom:
     ty = types.ShapeType(extents)
     return Symbolic(ty, extents) if ty.symbols else const(Shape(extents))
-
-
-def extents_of(ty: types.Type) -> tuple[types.Extent | None, ...] | None:
-    """Those of a tensor or a shape, with None for each unknown one; or None if the rank is."""
-    if not isinstance(ty, types.TensorType | types.ShapeType) or ty.ndim < 0:
-        return None
-    return (ty.shape if isinstance(ty, types.TensorType) else ty.values) or (None,) * ty.ndim
 
 
 def known_extents(ty: types.Type) -> tuple[types.Extent, ...] | None:

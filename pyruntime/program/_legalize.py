@@ -7,6 +7,7 @@ import dataclasses
 from pyruntime.program import _ir as ir
 from pyruntime.program._algebra import element_count, equal
 from pyruntime.program._imports import builtin
+from pyruntime.types._kinds import extents_of
 
 _BUILTINS = {"tuple": "make_tuple", "item": "tuple_getitem"}
 
@@ -19,7 +20,7 @@ def _known_result(operation: ir.Operation) -> ir.Atom | None:
     if operation.name == "item":
         sequence, index = operation.args
         assert isinstance(index, ir.Const)
-        stated = ir.extents_of(sequence.ty)
+        stated = extents_of(sequence.ty)
         extent = stated[index.value] if stated else None
         return None if extent is None else ir.scalar(extent)
     return None

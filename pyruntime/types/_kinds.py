@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -14,6 +16,8 @@ from pyruntime.types._tree import compiled
 
 _Self = TypeVar("_Self", bound="Type")
 Extents = tuple[Extent | None, ...]
+# A parameter's name, as C reads it; or nothing.
+_LABEL = re.compile(r"(?![0-9])(\w|[^\0-\x7f])*", re.ASCII)
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +50,9 @@ class Type:
         return join(self, _checked(other, "other"))
 
     def replace(self: _Self, **changes: Any) -> _Self:
-        """A copy with some fields changed."""
+        """A copy with some fields changed. New extents bring their own rank."""
+        if changes.get("shape", changes.get("values")) is not None:
+            changes.setdefault("ndim", -1)
         return dataclasses.replace(self, **changes)
 
     def substitute(self: _Self, values: Mapping[str, Any]) -> _Self:
@@ -79,6 +85,11 @@ class Type:
 
     def __repr__(self) -> str:
         return str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from pyruntime.types._parse import parse
+
+        return parse, (str(self),)
 
     def _set(self, **fields: object) -> None:
         vars(self).update(fields)
@@ -280,6 +291,18 @@ class TensorType(Type):
         )
 
 
+def extents_of(ty: Type) -> Extents | None:
+    """Those of a tensor or a shape, with None for each unknown one; or None if the rank is."""
+    if not isinstance(ty, TensorType | ShapeType) or ty.ndim < 0:
+        return None
+    return (ty.shape if isinstance(ty, TensorType) else ty.values) or (None,) * ty.ndim
+
+
+def forget(ty: Type, known: Collection[str]) -> Type:
+    """The type as it is seen where only the symbols `known` have values."""
+    return ty.substitute({symbol: None for symbol in ty.symbols if symbol not in known})
+
+
 @dataclass(frozen=True, repr=False, init=False)
 class DTensorType(Type):
     """A tensor spread over a mesh of workers, whose extents `mesh` gives.
@@ -413,6 +436,12 @@ def _literal(value: object) -> str:
     raise TypeError(f"defaults: expected None, a number, a string or ..., got {value!r}")
 
 
+def _as_passed(param: Type, default: object) -> object:
+    """A default as the parameter gets it, so that types with the same meaning are equal."""
+    passed = default if default is None or default is ... else param._cast(default)
+    return math.nan if passed != passed else passed  # only this very NaN equals itself in a tuple
+
+
 @dataclass(frozen=True, repr=False, init=False)
 class FuncType(Type):
     """A function. If it is opaque, `params` is None and it may take anything.
@@ -444,6 +473,9 @@ class FuncType(Type):
         labels = _sequence(names, "names") or ("",) * count
         if len(labels) != count or not all(isinstance(label, str) for label in labels):
             raise ValueError(f"names: expected one for each of {count} parameters, got {labels}")
+        for label in (*labels, rest_name):
+            if not _LABEL.fullmatch(label):
+                raise ValueError(f"names: expected identifiers, got {label!r}")
         values = _sequence(defaults, "defaults")
         if len(values) > count:
             raise ValueError(f"defaults: expected at most {count}, got {len(values)}")
@@ -453,6 +485,7 @@ class FuncType(Type):
         self._set(defaults=values, rest=rest if rest is None else _checked(rest, "rest"))
         self._set(rest_name=rest_name if rest else "")
         self._validate("params, names or defaults")
+        self._set(defaults=tuple(map(_as_passed, (checked or ())[count - len(values) :], values)))
 
     @classmethod
     def opaque(cls, result: Type = AnyType(), pure: bool = False) -> FuncType:

@@ -121,7 +121,7 @@ def _join_functions(a: FuncType, b: FuncType) -> FuncType:
 def _join_alike(a: Type, b: Type) -> Type:
     match a, b:
         case PrimType(), PrimType():
-            wider = (PrimType(f"int{bits}") for bits in (16, 32, 64))
+            wider = (PrimType(f"int{bits}") for bits in (8, 16, 32, 64))
             return next((w for w in wider if _prim_fits(a, w) and _prim_fits(b, w)), AnyType())
         case ShapeType(), ShapeType():
             return ShapeType(_join_extents(a.values, b.values), _common(a.ndim, b.ndim, -1))
