@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 
 from pyruntime import types
@@ -20,11 +21,12 @@ class Writer:
         # It stays None in a function with no symbols.
         self.heap = ir.Var(types.AnyType())
         self.slots: dict[types.Extent, int] = {}
+        self._builtin_named = functools.cache(builtin)  # reading a function's type is slow
 
     def builtin(self, name: str, *args: object, target: ir.Var | None = None) -> ir.Var:
         """Call a builtin, named as for `_imports.builtin`, on atoms and Python values."""
         atoms = [arg if isinstance(arg, ir.Atom) else ir.const(arg) for arg in args]
-        return self.call(target or ir.Var(types.AnyType()), builtin(name), atoms)
+        return self.call(target or ir.Var(types.AnyType()), self._builtin_named(name), atoms)
 
     def call(self, target: ir.Var, callee: ir.Atom, args: Iterable[ir.Atom]) -> ir.Var:
         if not isinstance(callee, ir.Global):
