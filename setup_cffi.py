@@ -1,6 +1,6 @@
 """Write the C source of the cffi extension: python setup_cffi.py OUT.c
 
-The declarations are derived from the headers, so the two cannot drift apart.
+The declarations are derived from the headers, so that the two cannot drift apart.
 """
 
 import re
