@@ -171,6 +171,19 @@ def test_a_reshape_never_drops_elements():
         main(np.arange(5))
 
 
+def test_an_int_expression_is_an_extent():
+    @P.function(x="Tensor[(n,), int64]")
+    def main(x, rows):
+        shape = P.shape([rows, n // 2])
+        assert shape.ty == parse("Shape[(?, n // 2)]")
+        return shape, P.reshape(x, [rows, n // 2])
+
+    shape, matrix = linked(main)(np.arange(6), 2)
+    assert (repr(shape), matrix.shape) == ("Shape([2, 3])", (2, 3))
+    with pytest.raises(TypeError, match=r"main: the shape at line \d+: .* item 0 is float"):
+        linked(main)(np.arange(6), 2.0)
+
+
 def test_a_kernel_gets_inputs_then_outputs_then_scalars(register):
     def split(x: np.ndarray, head: np.ndarray, tail: np.ndarray, size: int):
         head[...], tail[...] = x[: size // 2], x[size // 2 :]
@@ -295,6 +308,7 @@ def test_a_models_functions_and_kernels_are_imported_by_name():
         (lambda x: P.reshape(x, [3 * n + 1]), TypeError, r"n \* 3 elements"),
         (lambda x: P.reshape(x, [-1]), ValueError, "0 or more"),
         (lambda x: P.shape([None]), ValueError, "all known"),
+        (lambda x: P.shape([x]), TypeError, "axis 0 expects int"),
         (lambda x: P.shape_of(2), TypeError, "shape_of expects Tensor, got int 2"),
         (lambda x: P.shape_to_tensor(x), TypeError, "expects Shape"),
         (lambda x: P.tensor_to_shape(zeros(2)), TypeError, "signed integers"),

@@ -122,11 +122,14 @@ def function(code: Any = None, /, **params: object) -> Any:
     return ProgramFunction(code, params)
 
 
-def _symbolic(scope: Scope, extents: tuple[Any, ...]) -> ir.Atom:
-    if None in extents:
-        raise ValueError(f"expected extents that are all known, got {extents}")
-    infer.require_bound(types.ShapeType(extents), scope.symbols)
-    return ir.shape(extents)
+def _extent(scope: Scope, value: object) -> ir.Atom:
+    if isinstance(value, Expr):
+        return scope.read(value)
+    extent = as_extent(value, "shape")
+    if extent is None:
+        raise ValueError("expected extents that are all known, got None among them")
+    infer.require_bound(types.ShapeType([extent]), scope.symbols)
+    return ir.scalar(extent)
 
 
 def _atom(scope: Scope, value: object) -> ir.Atom:
@@ -138,8 +141,7 @@ def _atom(scope: Scope, value: object) -> ir.Atom:
     if isinstance(value, Function):
         return imports.by_function(value)
     if isinstance(value, types.Symbol | Operation):
-        _symbolic(scope, (value,))
-        return ir.scalar(value)
+        return _extent(scope, value)
     if isinstance(value, list | tuple) and not isinstance(
         value, (Shape, imported("torch", "Size"))
     ):
@@ -162,12 +164,14 @@ def _callee(scope: Scope, callee: object) -> ir.Atom:
     return _atom(scope, callee)
 
 
-def _shape(scope: Scope, value: Any) -> ir.Atom:
-    if isinstance(value, Expr):
-        return scope.read(value)
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        raise TypeError(f"expected a shape or a sequence of extents, got {value!r}")
-    return _symbolic(scope, tuple(as_extent(extent, "shape") for extent in value))
+def _make_shape(scope: Scope, extents: object) -> ir.Atom:
+    if isinstance(extents, str) or not isinstance(extents, Iterable):
+        raise TypeError(f"expected a shape or a sequence of extents, got {extents!r}")
+    return scope.operate("shape", [_extent(scope, extent) for extent in extents])
+
+
+def _shape(scope: Scope, value: object) -> ir.Atom:
+    return scope.read(value) if isinstance(value, Expr) else _make_shape(scope, value)
 
 
 def constant(value: object) -> Expr:
@@ -178,10 +182,10 @@ def constant(value: object) -> Expr:
 
 
 def shape(extents: Iterable[Any]) -> Expr:
-    """A shape of ints, symbols and arithmetic on them, such as `("m * n", 2)`."""
+    """A shape of extents, such as `("m * n", 2)`. An int expression is one too."""
     scope = Scope.current()
     with located():
-        return Expr(_shape(scope, extents), scope)
+        return Expr(_make_shape(scope, extents), scope)
 
 
 def call(callee: str | Function | ProgramFunction | Expr, /, *args: object) -> Expr:

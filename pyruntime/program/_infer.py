@@ -200,6 +200,13 @@ def condition(value: ir.Atom) -> None:
     _require("branch", value, types.parse("bool | int | Tensor"), {})
 
 
+def _shape(*extents: ir.Atom) -> types.Type:
+    for axis, extent in enumerate(extents):
+        _require(f"shape: axis {axis}", extent, ir.INT, {})
+    stated = (ir.Const, ir.Symbolic)
+    return types.ShapeType(e.value if isinstance(e, stated) else None for e in extents)
+
+
 def _shape_of(tensor: ir.Atom) -> types.Type:
     _require("shape_of", tensor, types.TensorType(), {})
     return types.ShapeType(extents_of(tensor.ty))
@@ -243,6 +250,7 @@ def _item(sequence: ir.Atom, index: ir.Const) -> types.Type:
 
 
 OPERATIONS: dict[str, Callable[..., types.Type]] = {
+    "shape": _shape,
     "shape_of": _shape_of,
     "reshape": _reshape,
     "shape_to_tensor": _shape_to_tensor,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
+from pyruntime import types
 from pyruntime.program import _ir as ir
 from pyruntime.program._algebra import element_count, equal
 from pyruntime.program._imports import builtin
@@ -14,7 +15,7 @@ _BUILTINS = {"tuple": "make_tuple", "item": "tuple_getitem"}
 
 def _known_result(operation: ir.Operation) -> ir.Atom | None:
     """The result, if the operand's extents already tell it."""
-    if operation.name == "shape_of":
+    if operation.name in ("shape", "shape_of"):
         extents = ir.known_extents(operation.target.ty)
         return None if extents is None else ir.shape(extents)
     if operation.name == "item":
@@ -33,10 +34,15 @@ def _legalize_operation(operation: ir.Operation, device_kind: str) -> list[ir.St
         on_cpu = builtin("device.cpu.shape_to_tensor")
         kernel = dataclasses.replace(on_cpu, name=f"device.{device_kind}.shape_to_tensor")
         return [ir.Kernel((target,), kernel, (), tuple(map(ir.scalar, extents)))]
+    where = ir.const(operation.where)
+    if name == "shape":
+        items = ir.Call(ir.Var(types.ListType()), builtin("make_tuple"), args)
+        cast = builtin("anyrt.cast")
+        return [items, ir.Call(target, cast, (items.target, ir.const("Shape"), where))]
     call = ir.Call(target, builtin(_BUILTINS.get(name, name)), args)
     if name == "reshape" and not equal(*(element_count(arg.ty) for arg in args)):
         check = builtin("anyrt.check_reshape")
-        return [ir.Call(ir.Var(check.ty.result), check, (*args, ir.const(operation.where))), call]
+        return [ir.Call(ir.Var(check.ty.result), check, (*args, where)), call]
     return [call]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -21,8 +22,12 @@ _LABEL = re.compile(r"(?![0-9])(\w|[^\0-\x7f])*", re.ASCII)
 
 
 @dataclass(frozen=True, repr=False)
-class Type:
+class Type(ABC):
     """The base of all types."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """The text that `parse` reads."""
 
     def accepts(self, value: object) -> bool:
         """Whether `value` casts to this type. A symbol stands for any one extent."""
