@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import operator
 import os
-from functools import lru_cache
+from functools import cache, lru_cache
 from pickle import PicklingError
+from threading import RLock
 from typing import Any
 
 from pyruntime._binding import bridge, c_string, lib, native, new_value
@@ -38,11 +39,22 @@ def reduce_module(module: Module) -> tuple[Any, ...]:
 
 
 @lru_cache(maxsize=KEPT)
-def _link(
+def _kept_vm(
     executable: Module, device: str, libraries: tuple[Module, ...], _plugins: tuple[Module, ...]
 ) -> VirtualMachine:
     """`_plugins` were loaded by being unpickled, and another version of one needs another VM."""
     return VirtualMachine(executable, device, libraries)
+
+
+@cache
+def _link_lock(_process: int) -> RLock:
+    """One for each process, since a fork may inherit its parent's while that is held."""
+    return RLock()
+
+
+def _link(*parts: Any) -> VirtualMachine:
+    with _link_lock(os.getpid()):  # or each of a worker's threads would link its own
+        return _kept_vm(*parts)
 
 
 def _owning_module(name: str) -> Module | None:

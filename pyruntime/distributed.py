@@ -155,11 +155,17 @@ def _join(arrays: Sequence[Array], axis: int) -> Array:
 
 
 def _on_host(part: object) -> Array:
-    return np.asarray(Tensor(np.asarray(part) if isinstance(part, np.generic) else part).to("cpu"))
+    is_number = isinstance(part, np.generic | int | float)
+    return np.asarray(part if is_number else Tensor(part).to("cpu"))
 
 
-def _on_device(part: Array, device: str | None) -> Array | Tensor:
-    return part if device is None else Tensor(part).to(device)
+def _on_device(part: Array, device: str | None) -> object:
+    return _as_part(Tensor(part).to(device or "cpu"))
+
+
+def _as_part(value: object) -> object:
+    """On the CPU a part is a NumPy array, which Dask can weigh and send without a copy."""
+    return np.asarray(value) if isinstance(value, Tensor) and value.device == "cpu" else value
 
 
 def _as_argument(value: object) -> object:
@@ -167,8 +173,7 @@ def _as_argument(value: object) -> object:
     if not isinstance(value, Tensor | np.ndarray):
         return value
     tensor = Tensor(value)
-    lent = tensor._alias(tensor, readonly=True)
-    return np.asarray(lent) if lent.device == "cpu" else lent
+    return _as_part(tensor._alias(tensor, readonly=True))
 
 
 # Bytes remember their hash, and a worker holds one copy of them, so a hit costs nothing.
@@ -178,8 +183,8 @@ _unpickle = lru_cache(maxsize=KEPT)(pickle.loads)
 def _run(content: bytes, count: int | None, *args: object) -> tuple[object, ...]:
     result = _unpickle(content)(*map(_as_argument, args))
     if count is None:
-        return (result,)
+        return (_as_part(result),)
     if not isinstance(result, Sequence) or len(result) != count:
         found = len(result) if isinstance(result, Sequence) else type(result).__name__
         raise TypeError(f"returns: expected the function to give {count} results, got {found}")
-    return tuple(result)
+    return tuple(map(_as_part, result))

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import gc
-import importlib.util
 import json
 import os
 import sys
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cuda_support import SHARED, embedding, exported, gpu, host, payload
-from support import TESTS, plugin, run, run_python
+from support import SANITIZED, TESTS, plugin, run, run_python
 
 import pyruntime as rt
 from pyruntime._devices import cuda_plugin
@@ -27,9 +26,11 @@ ON_LAUNCH = ctypes.CFUNCTYPE(
     ctypes.POINTER(ctypes.c_void_p),
 )
 
-needs_nvrtc = pytest.mark.skipif(
-    not importlib.util.find_spec("nvidia") and not os.environ.get("CI"), reason="no NVRTC wheel"
+NVRTC = next(
+    (p for entry in sys.path for p in Path(entry).glob("nvidia/cu13/lib/libnvrtc.so.13")), None
 )
+
+needs_nvrtc = pytest.mark.skipif(not NVRTC and not os.environ.get("CI"), reason="no NVRTC wheel")
 needs_no_driver = pytest.mark.skipif(
     Path("/proc/driver/nvidia").exists(), reason="this host has an NVIDIA driver"
 )
@@ -75,12 +76,16 @@ def with_fake_driver(test):
 
     def isolated(fake_driver, tmp_path):
         source = f"""
+            sys.path.append({str(TESTS)!r})
             import test_cuda
             driver = test_cuda.Driver(sys.argv[1])
             test_cuda.{test.__name__}.body(driver)
             assert driver.library.fake_context_depth() == 0
         """
-        done = run_python(source, fake_driver, env={"PYTHONPATH": TESTS, "KERNELS": tmp_path})
+        env = {"KERNELS": tmp_path}
+        if SANITIZED and NVRTC:  # a sanitizer's dlopen ignores the plugin's run path
+            env["LD_LIBRARY_PATH"] = NVRTC.parent
+        done = run_python(source, fake_driver, env=env)
         assert not done.stderr or "with TVM" in done.stderr
 
     isolated.body = test
@@ -317,8 +322,7 @@ def test_nvrtc_alone_compiles_an_export_that_does_not(driver):
     use_empty_cache()
     alone = Path(os.environ["KERNELS"], "lib")
     alone.mkdir()
-    wheel = Path(importlib.util.find_spec("nvidia.cu13").submodule_search_locations[0])
-    for library in (wheel / "lib").glob("libnvrtc*"):
+    for library in NVRTC.parent.glob("libnvrtc*"):
         (alone / library.name).symlink_to(library)
     os.environ["ANYRT_NVRTC"] = str(alone / "libnvrtc.so.13")
     os.environ["CUDA_HOME"] = str(alone)

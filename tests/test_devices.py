@@ -9,7 +9,7 @@ import models
 import numpy as np
 import pytest
 from cuda_support import embedding, host
-from support import Assembler, forwarder, plugin, r, ret, run_python
+from support import SANITIZED, Assembler, forwarder, plugin, r, ret, run_python
 
 import pyruntime as rt
 from pyruntime import _bytecode as bc
@@ -44,6 +44,7 @@ def calling(name, count):
     return a.vm(device=DEVICE)["main"]
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer would report the fault")
 def test_the_host_faults_when_it_reads_the_devices_memory():
     source = "rt.load(sys.argv[1]).peek(rt.Tensor(np.ones(1)).to('ext_dev'))"
     run_python(source, plugin("ext_dev"), status=-signal.SIGSEGV)

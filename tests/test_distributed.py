@@ -29,7 +29,7 @@ def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
-        dask.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        dask.LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster,
         dask.Client(cluster) as client,
     ):
         yield client
@@ -68,9 +68,9 @@ def test_silero_over_uneven_shards_equals_one_process(client, silero):
 
 def test_a_model_is_sent_and_linked_once_per_worker(client):
     def links():
-        from pyruntime._pickling import _link
+        from pyruntime._pickling import _kept_vm
 
-        return _link.cache_info().misses
+        return _kept_vm.cache_info().misses
 
     def received(dask_worker):
         return [key for entry in dask_worker.transfer_incoming_log for key in entry["keys"]]
@@ -146,6 +146,11 @@ def test_parts_live_on_the_device_of_their_type(client):
     result = parallel(client, double, layout)(split(client, np.arange(5), layout))
     assert result.parts[0].result().device == "ext_dev:1"
     assert result.gather().tolist() == [0, 2, 4, 6, 8]
+
+
+def test_a_replicated_result_may_be_a_number(client):
+    everywhere = DTensorType(ANY, [3], [None])
+    assert parallel(client, len, everywhere)(split(client, np.zeros(5), everywhere)).gather() == 5
 
 
 def test_parts_cannot_be_changed(client):
