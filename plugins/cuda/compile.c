@@ -95,8 +95,8 @@ static int open_nvrtc(Target target, Nvrtc *nvrtc) {
   Dl_info found;
   const char *slash =
       dladdr(*(void **)&nvrtc->version, &found) ? strrchr(found.dli_fname, '/') : NULL;
-  nvrtc->folder =
-      slash ? (AnyrtSpan){found.dli_fname, (size_t)(slash - found.dli_fname)} : span_of(".");
+  if (!slash) return anyrt_raise("RuntimeError", "cannot tell which folder NVRTC is in");
+  nvrtc->folder = (AnyrtSpan){found.dli_fname, (size_t)(slash - found.dli_fname)};
 
   // NVRTC opens its other half by name, which fails off the library path unless it is open already.
   char path[PATH_MAX];
@@ -108,45 +108,41 @@ static int open_nvrtc(Target target, Nvrtc *nvrtc) {
   return 0;
 }
 
-enum { HEADER_FOLDERS = 3, MOST_OPTIONS = 3 + 2 * HEADER_FOLDERS };
+#define MOST_OPTIONS 8
 
 typedef struct Options {
-  char texts[MOST_OPTIONS][PATH_MAX];
+  char folders[MOST_OPTIONS][PATH_MAX];
+  char architecture[32];
   const char *list[MOST_OPTIONS];
   int count;
   bool has_libcudacxx;
 } Options;
 
-static void add_option(Options *options, const char *text) {
-  options->list[options->count] = strcpy(options->texts[options->count], text);
-  options->count++;
-}
-
-// Returns whether the folder exists. CUDA 13 keeps libcu++ in its subfolder cccl.
+// Returns whether the folder exists.
 static bool add_headers(Options *options, AnyrtSpan base, const char *folder) {
-  char option[PATH_MAX], probe[PATH_MAX + 32];
-  if (snprintf(option, sizeof option - 8, "-I%.*s/%s", SPAN_ARGUMENTS(base), folder) >=
-          PATH_MAX - 8 ||
-      access(option + 2, F_OK) != 0)
-    return false;
-  for (int i = 0; i < 2; i++) {
-    add_option(options, i ? strcat(option, "/cccl") : option);
-    snprintf(probe, sizeof probe, "%s/%s", option + 2, stand_in_names[0]);
-    options->has_libcudacxx |= access(probe, F_OK) == 0;
-  }
+  char *option = options->folders[options->count], probe[2 * PATH_MAX];
+  snprintf(option, PATH_MAX, "-I%.*s/%s", SPAN_ARGUMENTS(base), folder);
+  const char *path = option + strlen("-I");
+  if (access(path, F_OK) != 0) return false;
+  options->list[options->count++] = option;
+  snprintf(probe, sizeof probe, "%s/%s", path, stand_in_names[0]);
+  options->has_libcudacxx |= access(probe, F_OK) == 0;
   return true;
 }
 
 // Headers must be of NVRTC's own version, so those beside it are preferred to the toolkit's.
 static void choose_options(const Nvrtc *nvrtc, Target target, Options *options) {
-  char architecture[32];
-  snprintf(architecture, sizeof architecture, "-arch=sm_%d", target.architecture);
-  add_option(options, architecture);
-  add_option(options, "-default-device");
-  add_option(options, "-std=c++17");
-  bool beside = add_headers(options, nvrtc->folder, "../include");
-  add_headers(options, nvrtc->folder, "../../cuda_runtime/include");  // the wheels of CUDA 12
-  if (!beside) add_headers(options, span_of(toolkit()), "include");
+  snprintf(options->architecture, sizeof options->architecture, "-arch=sm_%d", target.architecture);
+  options->list[options->count++] = options->architecture;
+  options->list[options->count++] = "-default-device";
+  options->list[options->count++] = "-std=c++17";
+  if (add_headers(options, nvrtc->folder, "../include")) {
+    add_headers(options, nvrtc->folder, "../include/cccl");             // libcu++, from CUDA 13 on
+    add_headers(options, nvrtc->folder, "../../cuda_runtime/include");  // the wheels of CUDA 12
+  } else {
+    add_headers(options, span_of(toolkit()), "include");
+    add_headers(options, span_of(toolkit()), "include/cccl");
+  }
 }
 
 static int raise_log(const Nvrtc *nvrtc, void *program, Target target, int code) {
