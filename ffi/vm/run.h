@@ -46,6 +46,10 @@ int run_deepen(Run *run, size_t frame_bytes);
 int interpret(Run *run, const Linked *linked, const AnyrtAny *args, AnyrtAny *result);
 int run_compiled(Run *run, const Linked *linked, const AnyrtAny *args, AnyrtAny *result);
 
+// Puts a shadow in the place of the tensor in a register of the running compiled function. It is
+// written back when that function returns.
+int compiled_shadow(AnyrtAny *value);
+
 // Sets a register from a borrowed value. A bare DLTensor stays bare, since it outlives the run.
 static inline int register_borrow(AnyrtAny *target, const AnyrtAny *value) {
   if (value->type != ANYRT_DLTENSOR) return any_copy(value, target);

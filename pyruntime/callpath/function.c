@@ -180,7 +180,7 @@ PyObject *function_callable(const AnyrtFunction *function) {
 }
 
 bool is_anonymous(const AnyrtFunction *function) {
-  return ours(function) && ours(function)->spec.name == anonymous;
+  return function_callable(function) && ours(function)->spec.name == anonymous;
 }
 
 // Most callees do not keep a callback, so its wrapper is used again. The GIL guards the spares.
