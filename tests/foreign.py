@@ -1,0 +1,23 @@
+"""Building against tvm-ffi without importing it."""
+
+from importlib.metadata import distribution
+
+from support import TESTS
+
+import pyruntime as rt
+
+HOME = distribution("apache-tvm-ffi").locate_file("tvm_ffi")
+FLAGS = [
+    "-std=c++17",
+    "-O0",
+    "-g0",
+    f"-I{HOME}/include",
+    f"-L{HOME}/lib",
+    "-ltvm_ffi",
+    "-Wl,--as-needed",
+]
+
+
+def foreign_plugin(version=1):
+    flags = [*FLAGS, f"-DVERSION={version}", "-DTVM_FFI_DLL_EXPORT_INCLUDE_METADATA=1"]
+    return rt.build(TESTS / "plugins" / "foreign.cc", flags=flags)

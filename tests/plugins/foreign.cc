@@ -1,0 +1,111 @@
+// A plugin for tvm-ffi, which knows nothing of anyrt. It is in the table of interop cases too.
+#include <tvm/ffi/container/array.h>
+#include <tvm/ffi/container/dict.h>
+#include <tvm/ffi/container/list.h>
+#include <tvm/ffi/container/map.h>
+#include <tvm/ffi/container/tensor.h>
+#include <tvm/ffi/extra/c_env_api.h>
+#include <tvm/ffi/reflection/registry.h>
+
+#include <stdexcept>
+
+#ifndef VERSION
+#define VERSION 1
+#endif
+
+using namespace tvm::ffi;
+
+class Account : public Object {
+ public:
+  int64_t padding[VERSION] = {};
+  String owner;
+  int64_t balance;
+
+  Account(String owner, int64_t balance) : owner(owner), balance(balance) {}
+  int64_t deposit(int64_t amount) { return balance += amount * VERSION; }
+
+  static constexpr bool _type_mutable = true;
+  TVM_FFI_DECLARE_OBJECT_INFO("foreign.Account", Account, Object);
+};
+
+class Savings : public Account {
+ public:
+  explicit Savings(String owner) : Account(owner, 0) {}
+  TVM_FFI_DECLARE_OBJECT_INFO_FINAL("foreign.Savings", Savings, Account);
+};
+
+// It declares no constructor, so it gets one from its fields.
+class Point : public Object {
+ public:
+  double x = 0, y = 0;
+  TVM_FFI_DECLARE_OBJECT_INFO_FINAL("foreign.Point", Point, Object);
+};
+
+static int64_t add(int64_t a, int64_t b) { return a + b; }
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(add, add);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC_DOC(add, "Adds two ints.");
+
+TVM_FFI_STATIC_INIT_BLOCK() {
+  namespace refl = tvm::ffi::reflection;
+  refl::ObjectDef<Account>()
+      .def(refl::init<String, int64_t>())
+      .def_ro("owner", &Account::owner)
+      .def_rw("balance", &Account::balance)
+      .def("deposit", &Account::deposit, "Adds to the balance.")
+      .def_static("version", [] { return VERSION; });
+  refl::ObjectDef<Savings>().def(refl::init<String>());
+  refl::ObjectDef<Point>().def_ro("x", &Point::x).def_ro("y", &Point::y, refl::default_value(9.0));
+
+  refl::GlobalDef()
+      .def(
+          "foreign.echo", [](Any value) { return value; }, "Returns its argument.")
+      .def("foreign.twice", [](int64_t x) { return 2 * x; })
+      .def("foreign.apply", [](Function function, Any value) { return function(std::move(value)); })
+      .def("foreign.fail", [](String message) { TVM_FFI_THROW(ValueError) << message; })
+      .def("foreign.throws", [] { throw std::runtime_error("from the standard library"); })
+      .def("foreign.upper",
+           [](std::string text) {
+             for (char &c : text) c = static_cast<char>(toupper(c));
+             return text;
+           })
+      .def("foreign.lookup", [](Map<Any, Any> map, Any key) { return map.at(key); })
+      .def("foreign.grow",
+           [](Map<Any, Any> map, int64_t count) {
+             for (int64_t i = 0; i < count; i++)
+               map.Set(String("key number " + std::to_string(i)), i);
+             return map;
+           })
+      .def("foreign.push",
+           [](Array<Any> items, Any item) {
+             items.push_back(item);
+             return items;
+           })
+      .def("foreign.edit_result",
+           [](Function make) {
+             auto pair = make().cast<Array<Any>>();
+             auto map = pair[1].cast<Map<Any, Any>>();
+             pair.pop_back();
+             for (int i = 0; i < 20; i++)
+               map.Set(i, i), pair.push_back(i);  // in place, as sole owner
+             return Array<Any>{pair, map};
+           })
+      .def("foreign.mutables", [] { return Array<Any>{List<Any>{1, 2}, Dict<Any, Any>{{"a", 1}}}; })
+      .def("foreign.adder",
+           [](int64_t n) { return Function::FromTyped([n](int64_t x) { return x + n; }); })
+      .def("foreign.by_name",
+           [](String name, Any value) { return Function::GetGlobalRequired(name)(value); })
+      .def("foreign.address",
+           [](TensorView tensor) { return reinterpret_cast<int64_t>(tensor.data_ptr()); })
+      .def("foreign.through_dlpack",
+           [](Tensor tensor) {
+             return Tensor::FromDLPackVersioned(
+                 Tensor::FromDLPack(tensor.ToDLPack()).ToDLPackVersioned());
+           })
+      .def("foreign.ones",
+           [](int64_t n, DLDataType dtype) {
+             Tensor tensor = Tensor::FromEnvAlloc(TVMFFIEnvTensorAlloc, {n}, dtype, {kDLCPU, 0});
+             std::fill_n(static_cast<float *>(tensor.data_ptr()), n, 1.0f);
+             return tensor;
+           })
+      .def("foreign.balance_of", [](const Account *account) { return account->balance; });
+}

@@ -1,0 +1,418 @@
+"""Loading, reloading, unloading, building and finding plugins."""
+
+import gc
+import os
+import shutil
+import struct
+import sys
+import threading
+from pathlib import Path
+
+import models
+import pytest
+from support import Assembler, plugin, require, ret, run, run_python
+
+import pyruntime as rt
+from pyruntime._build import compile_flags
+
+HEAD = "#include <anyrt/plugin.h>\n"
+
+
+def source(name="one", value=1, functions=("value",), extra=""):
+    bodies = "".join(
+        f"ANYRT_FUNCTION(Int, {f}) {{ *result = {value}; return 0; }}\n" for f in functions
+    )
+    return f"{HEAD}{extra}\n{bodies}ANYRT_PLUGIN({name}, {', '.join(functions)});\n"
+
+
+def place(path, text, *flags):
+    """Build `text` and write it over `path`, in place."""
+    path.parent.mkdir(exist_ok=True)
+    return Path(shutil.copyfile(rt.build(text, flags=flags), path))
+
+
+@pytest.fixture
+def load():
+    """Like `rt.load`, for one test."""
+    loaded = []
+
+    def load(path):
+        loaded.append(rt.load(path))
+        return loaded[-1]
+
+    yield load
+    for module in loaded:
+        rt.unload(module)
+
+
+def refused(path, cause):
+    before = rt.list_functions()
+    with pytest.raises(rt.LoadError, match=cause) as caught:
+        rt.load(path)
+    assert f"cannot load '{path}'" in str(caught.value)
+    assert rt.list_functions() == before
+
+
+def test_the_flags_of_anyrt_config_build_a_plugin(tmp_path, load):
+    (tmp_path / "one.c").write_text(source())
+    anyrt = f"{sys.executable} -m pyruntime"
+    run(
+        "sh",
+        "-c",
+        f"cc -shared -fPIC $({anyrt} config --cflags) one.c $({anyrt} config --libs) -o one.so",
+        cwd=tmp_path,
+    )
+    assert load(tmp_path / "one.so").value() == rt.get_function("one.value")() == 1
+
+
+def test_a_taken_name_fails_the_whole_load_and_names_both_owners(tmp_path, load):
+    load(place(tmp_path / "first.so", source()))
+    second = place(tmp_path / "second.so", source(value=2, functions=("fresh", "value")))
+    refused(second, r"'one\.value' is already registered by .*first\.so, so .*second\.so cannot")
+    assert rt.get_function("one.value")() == 1
+
+
+MISTAKES = {
+    "built for anyrt ABI 2, but this runtime has ABI 1": source(
+        extra="#undef ANYRT_ABI_VERSION\n#define ANYRT_ABI_VERSION 2"
+    ),
+    "undefined symbol: absent": source(value="absent()", extra="int absent(void);"),
+    "the symbol anyrt_from_the_future": source(
+        value="anyrt_from_the_future()", extra="int anyrt_from_the_future(void);"
+    ),
+    "the symbol TVMFFIUnheardOf, a part of tvm-ffi": source(
+        value="TVMFFIUnheardOf()", extra="int TVMFFIUnheardOf(void);"
+    ),
+    "no plugin": "#include <stdlib.h>\n__attribute__((constructor)) void stop(void) { abort(); }\n",
+    "lists 'ghost', but no ANYRT_FUNCTION defines it": HEAD + "ANYRT_PLUGIN(one, ghost);\n",
+    "registers the name 'one.value' twice": source().replace("one, value", "one, value, value"),
+    "declaration of 'f' is wrong.*column": HEAD
+    + 'ANYRT_FUNCTION(None, f, (TensorOf("flaot32"), x)) { return 0; }\nANYRT_PLUGIN(one, f);',
+    "set-up failed with OSError: no licence": source(
+        extra='ANYRT_SETUP() { return anyrt_raise("OSError", "no licence"); }'
+    ),
+    "ANYRT_SETUP failed with status 3 and set no error": source(
+        extra="ANYRT_SETUP() { return 3; }"
+    ),
+}
+
+
+@pytest.mark.parametrize("cause", MISTAKES)
+def test_a_mistake_in_a_plugin_is_a_load_error(tmp_path, no_leaks, cause):
+    refused(place(tmp_path / "bad.so", MISTAKES[cause]), cause)
+
+
+def test_a_library_that_only_uses_the_runtime_is_no_plugin(tmp_path):
+    refused(
+        place(tmp_path / "bad.so", HEAD + "int f(void) { return anyrt_init(); }"),
+        "registers nothing",
+    )
+
+
+def for_machine(content, machine):
+    return content[:18] + struct.pack("<H", machine) + content[20:]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda _: b"", "empty"),
+        (lambda content: content[: len(content) // 2], "truncated"),
+        (lambda content: content[:20], "truncated"),
+        (lambda _: b"int main() {}\n" * 9, "a text file"),
+        (
+            lambda _: b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64,
+            "Git LFS pointer",
+        ),
+        (lambda content: for_machine(content, 243), "built for RISC-V, but this processor is"),
+    ],
+)
+def test_a_file_that_is_no_library_says_what_it_is(tmp_path, no_leaks, change, cause):
+    (tmp_path / "bad.so").write_bytes(change(rt.build(source()).read_bytes()))
+    refused(tmp_path / "bad.so", cause)
+
+
+def test_every_truncation_of_a_model_is_refused(tmp_path, no_leaks):
+    content = models.compiled("tiny_rnn").read_bytes()
+    for size in range(1, len(content), 307):
+        (tmp_path / "cut.so").write_bytes(content[:size])
+        refused(tmp_path / "cut.so", "truncated")
+
+
+def test_what_is_no_file_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe.so")
+    refused(tmp_path / "absent.so", "No such file")
+    refused(tmp_path, "got a directory")
+    refused(tmp_path / "pipe.so", "pipe")
+
+
+def test_loading_twice_by_any_path_is_harmless(tmp_path, load):
+    path = place(tmp_path / "моя папка %s" / "lib 插件.so", source())
+    (tmp_path / "link.so").symlink_to(path)
+    assert load(path) == load(str(path)) == load(tmp_path / "link.so")
+
+
+def with_dependency(folder, dependency, value="helper()"):
+    place(folder / "lib" / "libhelper.so", dependency)
+    (folder / "one.c").write_text(source(value=value, extra="int helper(void);"))
+    run(
+        "cc",
+        "-shared",
+        "-fPIC",
+        *compile_flags(),
+        "one.c",
+        "-Llib",
+        "-lhelper",
+        "-Wl,-rpath,$ORIGIN/lib",
+        "-o",
+        "one.so",
+        cwd=folder,
+    )
+    return folder / "one.so"
+
+
+def test_a_dependency_is_found_beside_the_plugin_or_reported_missing(tmp_path):
+    path = with_dependency(tmp_path, "int helper(void) { return 7; }\n")
+    assert run_python("print(rt.load(sys.argv[1]).value())", path).stdout == "7\n"
+    helper = tmp_path / "lib" / "libhelper.so"
+    helper.write_bytes(helper.read_bytes()[:5000])
+    refused(path, r"its dependency .*libhelper\.so.* truncated")
+    helper.unlink()
+    refused(path, r"depends on is missing: libhelper\.so")
+
+
+def test_a_dependency_that_uses_the_runtime_loads_and_fails_with_its_plugin(tmp_path, load):
+    dependency = source(
+        "helper", extra='int helper(void) { return anyrt_raise("KeyError", "inner"); }'
+    )
+    path = with_dependency(tmp_path, dependency, "0; return helper()")
+    with rt.override("one.value", abs):
+        refused(path, "already registered by Python")
+    with pytest.raises(KeyError, match="inner"):
+        load(path).value()
+    assert load(tmp_path / "lib" / "libhelper.so").value() == 1
+
+
+def test_reload_gives_new_code_and_keeps_the_old_working(tmp_path, load):
+    path = place(tmp_path / "one.so", source(functions=("value", "dropped")))
+    first = load(path)
+    old = first.value
+    place(path, source(value=2, functions=("value", "added")))
+    assert old() == 1
+    second = rt.reload(first)
+    assert (old(), first.dropped(), second.value(), rt.get_function("one.value")()) == (1, 1, 2, 2)
+    assert rt.list_functions("one.") == ["one.added", "one.value"]
+    rt.unload(first)  # no longer the loaded version, so this changes nothing
+    assert rt.reload(second) == second
+    rt.unload(second)
+    assert (rt.list_functions("one."), second.value()) == ([], 2)
+
+
+@pytest.mark.parametrize("broken", ["truncated", "set-up", "name"])
+def test_a_failed_reload_leaves_the_old_version(tmp_path, load, register, broken):
+    register("one.taken", abs)
+    path = place(tmp_path / "one.so", source())
+    module = load(path)
+    if broken == "truncated":
+        path.write_bytes(path.read_bytes()[:999])
+    else:
+        extra = "ANYRT_SETUP() { return -1; }" if broken == "set-up" else ""
+        place(path, source(value=2, functions=("value", "taken"), extra=extra))
+    with pytest.raises(rt.LoadError):
+        rt.reload(module)
+    assert rt.get_function("one.value")() == 1
+
+
+def test_an_override_outlasts_a_reload(tmp_path, load):
+    path = place(tmp_path / "one.so", source())
+    load(path)
+    with rt.override("one.value", lambda: 0):
+        load(place(path, source(value=2)))
+        assert rt.get_function("one.value")() == 0
+    assert rt.get_function("one.value")() == 2
+
+
+def test_tear_down_waits_for_all_that_a_version_made(tmp_path, no_leaks, load, register):
+    events = []
+    register("test.event", lambda what, version: events.append(f"{what} {version}"))
+    path = tmp_path / "life.so"
+    shutil.copyfile(plugin("life", "-DVERSION=1"), path)
+    first = rt.load(path)
+    things = [first.thing(), first.tensor(), first.closure(), rt.get_function("life.extra")]
+    shutil.copyfile(plugin("life", "-DVERSION=2"), path)
+    second = rt.reload(first)
+    del first
+    assert (things[0].version(), things[1].numpy().tolist(), things[2](), things[3]()) == (
+        1,
+        [1],
+        1,
+        1,
+    )
+    assert (second.thing().version(), rt.get_function("life.extra")()) == (2, 2)
+    with pytest.raises(TypeError, match="made by another version of the plugin"):
+        second.use(things[0])
+    for _ in range(len(things)):
+        assert events == ["set up 1", "set up 2"]
+        things.pop()
+    assert events[2:] == ["torn down 1"]
+    rt.unload(second)
+    del second
+    assert (events[3:], rt.list_functions("life.")) == (["torn down 2"], [])
+
+
+def test_a_plugins_override_of_a_builtin_ends_when_it_is_unloaded(tmp_path):
+    setup = """ANYRT_SETUP() {
+      AnyrtFunction *mine;
+      ANYRT_TRY(anyrt_registry_get("one.value", &mine));
+      int status = anyrt_registry_set("vm.builtin.null_value", mine, true);
+      anyrt_release(mine);
+      return status;
+    }"""
+    module = rt.load(place(tmp_path / "one.so", source(extra=setup)))
+    assert rt.get_function("vm.builtin.null_value")() == 1
+    rt.unload(module)
+    assert rt.get_function("vm.builtin.null_value")() is None
+
+
+def test_reloads_are_safe_while_threads_call(tmp_path, demo, load):
+    path, seen, stop = tmp_path / "one.so", set(), threading.Event()
+    versions = [rt.build(source(value=value)) for value in (1, 2)]
+    load(shutil.copyfile(versions[0], path))
+
+    def call():
+        while not stop.is_set():
+            try:
+                seen.add(demo.call_named("one.value"))
+            except Exception as error:
+                seen.add(repr(error))
+
+    threads = [threading.Thread(target=call) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for step in range(40):
+        load(shutil.copyfile(versions[step % 2], path))
+    stop.set()
+    for thread in threads:
+        thread.join()
+    assert seen == {1, 2}
+
+
+def test_a_thousand_reloads_use_no_more_descriptors(tmp_path):
+    script = """
+        import os, resource, shutil
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        path, *versions = sys.argv[1:]
+        module, kept = rt.load(shutil.copyfile(versions[1], path)), []
+        descriptors = len(os.listdir("/proc/self/fd"))
+        for step in range(1000):
+            shutil.copyfile(versions[step % 2], path)
+            module = rt.reload(module)
+            kept.append(module.value)
+        assert [function() for function in kept] == [1, 2] * 500
+        assert len(os.listdir("/proc/self/fd")) == descriptors
+    """
+    run_python(script, tmp_path / "one.so", *(rt.build(source(value=value)) for value in (1, 2)))
+
+
+def test_a_released_model_is_unmapped(tmp_path, no_leaks):
+    path = shutil.copyfile(models.compiled("tiny_rnn"), tmp_path / "passing.so")
+    main = rt.VirtualMachine(rt.load(path))["main"]
+    assert "passing.so" in Path("/proc/self/maps").read_text()
+    del main
+    gc.collect()
+    assert "passing.so" not in Path("/proc/self/maps").read_text()
+
+
+def test_a_build_is_cached_by_content_headers_included(tmp_path, load):
+    (tmp_path / "n.h").write_text("#define N 1\n")
+    (tmp_path / "a.c").write_text(HEAD + "ANYRT_PLUGIN(two, value);")
+    (tmp_path / "b c.c").write_text(
+        HEAD + '#include "n.h"\nANYRT_FUNCTION(Int, value) { *result = N; return 0; }'
+    )
+    sources = tmp_path / "a.c", tmp_path / "b c.c"
+    first = rt.build(*sources)
+    built_at = first.stat().st_mtime_ns
+    assert (
+        run(sys.executable, "-m", "pyruntime", "build", "a.c", "b c.c", cwd=tmp_path).stdout
+        == f"{first}\n"
+    )
+    assert first.stat().st_mtime_ns == built_at
+    (tmp_path / "n.h").write_text("#define N 2\n")
+    assert load(rt.build(*sources)).value() == 2
+
+
+def test_a_failed_build_shows_the_compilers_message(monkeypatch):
+    with pytest.raises(rt.BuildError, match=r"(?s)plugin\.c:3:.*oops"):
+        rt.build(source(value="oops"))
+    with pytest.raises(rt.BuildError, match=r"'absent\.c': there is no such file"):
+        rt.build("absent.c")
+    monkeypatch.setenv("CC", "no-such-cc")
+    with pytest.raises(rt.BuildError, match="cannot run the compiler 'no-such-cc'"):
+        rt.build(source())
+
+
+def test_a_bare_name_is_sought_on_the_path_and_never_in_the_current_folder(
+    tmp_path, monkeypatch, load
+):
+    place(tmp_path / "libone.so", source())
+    place(tmp_path / "one", source())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ANYRT_PLUGIN_PATH", f":{tmp_path}/a::{tmp_path}/b:")
+    with pytest.raises(rt.LoadError, match=r"(?s)/a/libone\.so.*/b/one\.so.*anyrt\.plugins"):
+        rt.load("one")
+    rt.unload(rt.load(Path("one")))
+    place(tmp_path / "b" / "libone.so", source(value=2))
+    assert load("one").value() == 2
+
+
+def test_the_link_report_names_a_plugin_on_the_path_without_running_it(tmp_path, monkeypatch):
+    path = place(
+        tmp_path / "libprep.so",
+        source(extra="__attribute__((constructor)) void stop(void) { __builtin_trap(); }"),
+    )
+    (tmp_path / "broken.so").write_text("not a library")
+    monkeypatch.setenv("ANYRT_PLUGIN_PATH", str(tmp_path))
+    a = Assembler()
+    with pytest.raises(rt.LinkError, match=f"the plugin {path} provides it, but is not loaded"):
+        a.function("main", [], a.call(0, "one.value"), ret(0)).vm()
+
+
+CRASH = (
+    HEAD
+    + """#include <stdlib.h>
+ANYRT_FUNCTION(Int, culprit, (Int, at)) { volatile char *p = malloc(1); *result = p[at]; return 0; }
+ANYRT_PLUGIN(crash, culprit);
+"""
+)
+
+
+def test_gdb_shows_a_plugins_function_and_line():
+    script = f"import pyruntime as rt; rt.load('{rt.build(CRASH, flags=['-O0'])}').culprit(2**46)"
+    gdb = require("gdb"), "-batch", "-nx", "-ex", "run", "-ex", "backtrace 3", "--args"
+    output = run(
+        *gdb, sys.executable, "-c", script, env={"LD_PRELOAD": "", "DEBUGINFOD_URLS": ""}
+    ).stdout
+    assert "anyrt_typed_culprit (at=" in output
+    assert "plugin.c:3" in output
+
+
+def test_address_sanitizer_shows_a_plugins_function_and_line():
+    path = rt.build(CRASH, flags=["-O0", "-fsanitize=address"])
+    runtime = run("cc", "-print-file-name=libasan.so").stdout.strip()
+    script = "rt.load(sys.argv[1]).culprit(1)"
+    errors = run_python(
+        script, path, status=None, env={"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}
+    ).stderr
+    assert "heap-buffer-overflow" in errors
+    assert "in anyrt_typed_culprit" in errors
+    if "libasan" not in os.environ.get("LD_PRELOAD", ""):
+        refused(path, "start the host with LD_PRELOAD=libasan")
+
+
+def test_copies_can_be_real_files_for_profilers(tmp_path):
+    script = "print(rt.load(sys.argv[1]).value(), open('/proc/self/maps').read())"
+    output = run_python(script, rt.build(source()), env={"ANYRT_COPY_DIR": tmp_path}).stdout
+    (copy,) = tmp_path.iterdir()
+    assert output.startswith("1 ")
+    assert str(copy) in output
+    assert "anyrt_body_value" in run("nm", copy).stdout

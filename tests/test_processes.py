@@ -1,0 +1,144 @@
+"""Pickling, workers, and the start and end of the interpreter."""
+
+import copy
+import functools
+import math
+import pickle
+import shutil
+import sys
+
+import ml_dtypes
+import models
+import numpy as np
+import pytest
+from support import plugin, run, run_python
+
+import pyruntime as rt
+
+
+def round_trip(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+def test_values_pickle(demo):
+    for value in (
+        rt.Shape([2]),
+        rt.DataType("int8"),
+        rt.Device("cuda:1"),
+        demo.echo([1, ["a"]]),
+        demo.echo({1: {"a": b""}}),
+    ):
+        assert (type(round_trip(value)), round_trip(value)) == (type(value), value)
+        assert copy.deepcopy(value) == value
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        np.arange(6).reshape(2, 3).T,
+        np.zeros((0, 2)),
+        np.float32(2)[...],
+        np.ones(2, ml_dtypes.bfloat16),
+        np.broadcast_to(1, 3),
+    ],
+)
+def test_a_tensor_pickles_with_its_dtype_and_its_read_only_flag(no_leaks, source):
+    back = round_trip(rt.Tensor(source))
+    np.testing.assert_array_equal(back.numpy(), source, strict=True)
+    assert back.readonly != source.flags.writeable
+
+
+def test_every_kind_of_function_pickles(demo, register):
+    closure = rt.get_function("vm.builtin.make_closure")(demo.scale, 3)
+    assert round_trip(demo.scale)(2, 2) == 4
+    assert round_trip(closure)(2) == 6
+    assert round_trip(rt.get_function("vm.builtin.copy"))(1) == 1
+    assert round_trip(register("my.root", functools.partial(math.pow, 2)))(3) == 8
+    assert round_trip(demo) == demo
+    with pytest.raises(TypeError, match=r"cannot pickle a demo\.Counter"):
+        pickle.dumps(demo.counter())
+    with pytest.raises(pickle.PicklingError, match=r"demo\.Counter\.add"):
+        pickle.dumps(demo.counter().add)
+
+
+def test_exceptions_pickle():
+    back = round_trip(rt.LinkError("text", ["a", "b"]))
+    assert (type(back), str(back), back.missing) == (rt.LinkError, "text", ["a", "b"])
+    for kind in (
+        rt.LoadError,
+        rt.BuildError,
+        rt.NotInRegistryError,
+        rt.NotInExecutableError,
+        rt.CancelledError,
+    ):
+        assert (type(round_trip(kind("a\nb"))), str(round_trip(kind("a\nb")))) == (kind, "a\nb")
+
+
+def test_a_replaced_file_still_pickles_and_an_overwritten_one_says_so(tmp_path):
+    first, second = (
+        shutil.copyfile(models.compiled("tiny_rnn"), tmp_path / name) for name in ("a.so", "b.so")
+    )
+    replaced, overwritten = rt.load(first), rt.load(second)
+    first.unlink()
+    shutil.copyfile(models.compiled("tiny_rnn_native"), second)
+    assert round_trip(replaced) == replaced
+    with pytest.raises(pickle.PicklingError, match="overwritten after it was loaded"):
+        pickle.dumps(overwritten)
+
+
+WORKERS = """
+import concurrent.futures, multiprocessing, os, sys
+import numpy as np
+import pyruntime as rt
+
+def task(vm, plugin, x):
+    state, _ = vm["main"](x, x)
+    return state, plugin.scale(2, 3), (os.getpid(), hash(vm), hash(plugin))
+
+if __name__ == "__main__":
+    method, model_path, plugin_path = sys.argv[1:]
+    vm, plugin = rt.VirtualMachine(rt.load(model_path)), rt.load(plugin_path)
+    os.remove(model_path), os.remove(plugin_path)
+    x = np.ones((2, 16), "f")
+    context = multiprocessing.get_context(method)
+    with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
+        states, products, places = zip(*pool.map(task, [vm] * 4, [plugin] * 4, [x] * 4))
+        direct = pool.submit(vm["main"], x, x).result()[0]
+        error = pool.submit(rt.get_function, "absent").exception()
+    with context.Pool(1) as pool:
+        print(pool.starmap(plugin.scale, [(1, 2), (3, 4)]))
+    for state in (*states, direct):
+        np.testing.assert_array_equal(state, vm["main"](x, x)[0])
+    print(set(products), len(set(places)), type(error).__name__)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_worker_needs_no_file_and_loads_each_once(tmp_path, method):
+    (tmp_path / "main.py").write_text(WORKERS)
+    files = [shutil.copy(path, tmp_path) for path in (models.compiled("tiny_rnn"), plugin("demo"))]
+    output = run(sys.executable, tmp_path / "main.py", method, *files).stdout
+    assert output == "[2.0, 12.0]\n{6.0} 1 NotInRegistryError\n"
+
+
+@pytest.mark.parametrize("attempt", range(4))
+def test_the_interpreter_exits_cleanly_with_everything_alive(attempt):
+    script = """
+        import threading, time
+        demo = rt.load(sys.argv[1])
+        rt.register("live", lambda: np.ones(3))
+        held = demo.echo([np.ones(3), lambda: 0, object()]), demo.counter(0, lambda: [1])
+        called = threading.Event()
+        for _ in range(3):
+            demo.start_calling(lambda: called.set() or np.ones(3))
+        threading.Thread(target=demo.call, args=(time.sleep, 0.05), daemon=True).start()
+        called.wait()
+    """
+    assert run_python(script, plugin("demo")).stderr == ""
+
+
+def test_importing_pulls_in_neither_numpy_nor_torch():
+    script = "import pyruntime as rt, sys; rt.load(sys.argv[1]).scale(1, 2); print(*sys.modules)"
+    imported = run(sys.executable, "-c", script, plugin("demo")).stdout.split()
+    assert "pyruntime" in imported
+    assert not {"numpy", "torch"} & set(imported)
