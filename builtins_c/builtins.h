@@ -23,7 +23,7 @@ typedef struct Builtin {
 
 // Each ends with a NULL name.
 extern const Builtin check_builtins[], shape_builtins[], tensor_builtins[], control_builtins[],
-    print_builtins[], set_builtins[], sort_builtins[];
+    print_builtins[], set_builtins[], sort_builtins[], program_builtins[];
 
 // calloc, raising MemoryError.
 static inline void *allocate_items(int64_t count, size_t size) {

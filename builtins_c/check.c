@@ -24,7 +24,7 @@ ANYRT_PACKED_FUNCTION(
   const DLTensor *tensor = anyrt_any_as_dltensor(&args[0]);
   if (!tensor) return raise_kind(context, "a tensor", &args[0]);
   ANYRT_TRY(check_rank(context, "tensor", args[1].as.i, tensor->ndim));
-  if (count == 3 || args[2].type == ANYRT_NONE) return 0;
+  if (args[2].type == ANYRT_NONE || (count == 3 && args[2].type != ANYRT_DTYPE)) return 0;
   AnyrtName found = anyrt_dtype_name(tensor->dtype), name = anyrt_dtype_name(args[2].as.dtype);
   const char *wanted = args[2].type == ANYRT_DTYPE ? name.text : anyrt_any_span(&args[2]).data;
   // TVM 0.25 writes void for any dtype.

@@ -82,16 +82,13 @@ static void sort_row(const Sort *sort, Split split, int64_t row, int64_t kept, R
     memcpy(&ranked[i].element, (const char *)sort->input->data + at * size, (size_t)size);
   }
   int64_t count = sort->valid ? integer_at(sort->valid, row) : split.extent;
-  qsort(ranked,
-        (size_t)(count < 0              ? 0
-                 : count < split.extent ? count
-                                        : split.extent),
-        sizeof *ranked, compare);
-  for (int64_t i = 0; i < kept && i < split.extent; i++) {
+  if (count > split.extent) count = split.extent;
+  if (count > 0) qsort(ranked, (size_t)count, sizeof *ranked, compare);
+  for (int64_t i = 0; i < kept; i++) {
     int64_t at = (outer * kept + i) * split.after + inner;
-    if (sort->values)
-      memcpy((char *)sort->values->data + at * size, &ranked[i].element, (size_t)size);
-    if (sort->indices) store_index(sort->indices, at, ranked[i].index);
+    Ranked item = i < split.extent ? ranked[i] : (Ranked){.index = -1};  // k may exceed the row
+    if (sort->values) memcpy((char *)sort->values->data + at * size, &item.element, (size_t)size);
+    if (sort->indices) store_index(sort->indices, at, item.index);
   }
 }
 
@@ -100,7 +97,7 @@ static int run(Sort sort) {
   ANYRT_TRY(split_at_axis(sort.name, sort.input, sort.axis, &split));
   int64_t kept = sort.k < 1 ? split.extent : sort.k;
   ANYRT_TRY(check(&sort, split, kept));
-  if (anyrt_dltensor_size(sort.input) == 0) return 0;
+  if (kept == 0 || split.before * split.after == 0) return 0;
   Ranked *ranked = allocate_items(split.extent, sizeof *ranked);
   if (!ranked) return -1;
   for (int64_t row = 0; row < split.before * split.after; row++)

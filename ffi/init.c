@@ -102,8 +102,6 @@ static void start_layers(void) {
   parallel_init();
 }
 
-extern const Builtin program_builtins[];
-
 static int register_builtins(void) {
   static const Builtin *const families[] = {check_builtins,   shape_builtins,  tensor_builtins,
                                             control_builtins, print_builtins,  set_builtins,
