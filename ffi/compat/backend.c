@@ -55,9 +55,10 @@ static int raise_missing(const AnyrtModule *module, const char *name) {
   return -1;
 }
 
-static int forward(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
-  Forwarder *forwarder = context;
-  if (current_run) ANYRT_TRY(run_check(current_run));
+static int check_signals(void) { return current_run ? run_check(current_run) : 0; }
+
+static int call_by_name(Forwarder *forwarder, const AnyrtAny *args, int32_t count,
+                        AnyrtAny *result) {
   uint64_t version = registry_version();
   if (__atomic_load_n(&forwarder->version, __ATOMIC_ACQUIRE) == version) {
     return anyrt_function_call(__atomic_load_n(&forwarder->builtin, __ATOMIC_RELAXED), args, count,
@@ -76,6 +77,12 @@ static int forward(void *context, const AnyrtAny *args, int32_t count, AnyrtAny 
   int status = anyrt_function_call(function, args, count, result);
   object_release(function);
   return status;
+}
+
+static int forward(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
+  Forwarder *forwarder = context;
+  if (check_signals() == 0 && call_by_name(forwarder, args, count, result) == 0) return 0;
+  return anyrt_error_add_note("in machine code, calling %s", forwarder->name);
 }
 
 static int find_embedded(AnyrtModule *module, const char *name, AnyrtFunction **out) {
@@ -134,19 +141,13 @@ static int deinit_once(void **slot, int (*deinit)(void *handle)) {
   return handle ? deinit(handle) : 0;
 }
 
-static int check_signals(void) { return current_run ? run_check(current_run) : 0; }
-
 // Compiled code hands registers straight to its kernels, so one that a kernel could not use, such
-// as a callback's result, is replaced by a copy here.
+// as a callback's result, is replaced by a shadow here.
 static int set_packed_argument(AnyrtAny *list, int index, AnyrtAny *args, int position) {
   AnyrtAny *value = &list[index];
-  const DLTensor *tensor = anyrt_any_as_dltensor(value);
-  if (tensor && unlikely(!any_fits_kernel(value))) {
-    AnyrtTensor *copy;
+  if (anyrt_any_as_dltensor(value) && unlikely(!any_fits_kernel(value))) {
     args[position] = anyrt_any_none();  // the kernel refuses that, should the status go unread
-    ANYRT_TRY(anyrt_tensor_copy(tensor, tensor->device, &copy));
-    any_release(value);
-    *value = anyrt_any_object(copy);
+    ANYRT_TRY(compiled_shadow(value));
   }
   args[position] = *value;
   return 0;

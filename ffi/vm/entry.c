@@ -79,10 +79,13 @@ static bool needs_shadow(const Linked *linked, const AnyrtAny *args, int32_t ind
 
 static int start(const Linked *linked, const AnyrtAny *args, AnyrtAny *result) {
   AnyrtVm *vm = linked->vm;
-  Run run = {vm, __atomic_load_n(&vm->cancellations, __ATOMIC_RELAXED), .outer = current_run};
-  if (run.outer) {
-    run.depth = run.outer->depth;
-    run.frame_bytes = run.outer->frame_bytes;
+  Run *caller = current_run;
+  Run run = {vm, __atomic_load_n(&vm->cancellations, __ATOMIC_RELAXED), .outer = caller};
+  if (caller && caller->vm == vm) {
+    run = *caller;  // it stands for the caller, so that checks need not walk a deep recursion
+  } else if (caller) {
+    run.depth = caller->depth;
+    run.frame_bytes = caller->frame_bytes;
   } else if (pthread_self() == __atomic_load_n(&polled_thread, __ATOMIC_ACQUIRE)) {
     run.next_poll = run_clock() + POLL_INTERVAL;
   }
@@ -90,7 +93,7 @@ static int start(const Linked *linked, const AnyrtAny *args, AnyrtAny *result) {
   if (!on_cpu) ANYRT_TRY(anyrt_device_select(vm->device));
   current_run = &run;
   int status = (linked->compiled ? run_compiled : interpret)(&run, linked, args, result);
-  current_run = run.outer;
+  current_run = caller;
   if (on_cpu) return status;
   // The caller may free or reuse its tensors as soon as the call is over, even if it failed.
   AnyrtError *error = status ? anyrt_error_fetch() : NULL;
@@ -112,10 +115,39 @@ static int start_with_shadows(const Linked *linked, const AnyrtAny *args, int32_
   return shadows_close(&shadows, status, linked->routine->name, result);
 }
 
+// Whether it is a bare DLTensor with a byte offset or no strides.
+static bool needs_describing(const AnyrtAny *value) {
+  if (value->type != ANYRT_DLTENSOR) return false;
+  const DLTensor *tensor = value->as.pointer;
+  return tensor->byte_offset || (tensor->ndim && !tensor->strides);
+}
+
+// Such tensors get a plain description of the same memory, so that they need no shadow. They stay
+// bare, since that memory is only borrowed.
+static int enter_described(void *linked, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
+  Arguments all;
+  ANYRT_TRY(arguments_reserve(&all, 2 * (size_t)count));
+  AnyrtAny *passed = all.values, *made = passed + count;
+  int32_t made_count = 0, status = 0;
+  for (int32_t i = 0; i < count; i++) {
+    passed[i] = args[i];
+    if (!needs_describing(&args[i])) continue;
+    AnyrtTensor *tensor;
+    if ((status = tensor_wrap(args[i].as.pointer, TENSOR_ACCESS, NULL, NULL, NULL, &tensor))) break;
+    made[made_count++] = anyrt_any_object(tensor);
+    passed[i] = anyrt_any_dltensor(&tensor->dl);
+  }
+  if (status == 0) status = vm_enter(linked, passed, count, result);
+  while (made_count) any_release(&made[--made_count]);
+  arguments_free(&all);
+  return status;
+}
+
 int vm_enter(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
   const Linked *linked = context;
   bool shadowed = false;
   for (int32_t i = 0; i < count; i++) {
+    if (unlikely(needs_describing(&args[i]))) return enter_described(context, args, count, result);
     const DLTensor *stray = find_stray(&args[i], linked->vm->device, 0);
     if (unlikely(stray) && !linked->vm->moves_tensors) return raise_stray(linked, i, stray);
     shadowed |= needs_shadow(linked, args, i);

@@ -130,6 +130,13 @@ static int link_routines(AnyrtVm *vm) {
 // Checks that the device and the code for it are there, and copies the weights over.
 static int prepare_device(AnyrtVm *vm) {
   for (size_t i = 0; i < vm->module->embedded_count; i++) {
+    const char *kind = vm->module->embedded[i].kind;
+    const AnyrtDeviceTable *table = device_table_for_module(kind);
+    if (table && table->type != vm->device.device_type && !vm->moves_tensors) {
+      return anyrt_raise("RuntimeError",
+                         "'%s' was compiled for %s, but the VM runs on %s; choose its device",
+                         module_label(vm->module), kind, anyrt_device_name(vm->device).text);
+    }
     const AnyrtMap *functions;
     ANYRT_TRY(embedded_load(&vm->module->embedded[i], &functions));
   }
