@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "compat/compat.h"
 #include "core/error.h"
@@ -99,24 +100,24 @@ static void *work(void *thread) {
   return NULL;
 }
 
-static int thread_count(long *out) {
+// Leaves `*out` as it is unless the variable is set.
+static int read_thread_count(long *out) {
   const char *text = getenv("ANYRT_NUM_THREADS");
-  if (text && *text) {
-    char *end;
-    *out = strtol(text, &end, 10);
-    if (!*end && *out >= 1 && *out <= MOST_THREADS) return 0;
-    return anyrt_raise("ValueError", "ANYRT_NUM_THREADS must be a number from 1 to %d, got '%s'",
-                       MOST_THREADS, text);
-  }
-  cpu_set_t allowed;
-  *out = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  return 0;
+  if (!text || !*text) return 0;
+  char *end;
+  *out = strtol(text, &end, 10);
+  if (!*end && *out >= 1 && *out <= MOST_THREADS) return 0;
+  return anyrt_raise("ValueError", "ANYRT_NUM_THREADS must be a number from 1 to %d, got '%s'",
+                     MOST_THREADS, text);
 }
 
 // If the system refuses a thread, the pool is smaller.
 static int start_workers(void) {
-  long threads;
-  ANYRT_TRY(thread_count(&threads));
+  // The main thread's processors, since the thread that launches first may be pinned to one.
+  cpu_set_t allowed;
+  bool known = sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0;
+  long threads = known ? CPU_COUNT(&allowed) : 1;
+  ANYRT_TRY(read_thread_count(&threads));
   sigset_t all, before;
   sigfillset(&all);
   for (int fault = 0; fault < 4; fault++)
@@ -124,6 +125,7 @@ static int start_workers(void) {
   pthread_sigmask(SIG_BLOCK, &all, &before);  // the host's signals are for the host's threads
   for (pthread_t thread; workers.count + 1 < threads; workers.count++) {
     if (pthread_create(&thread, NULL, work, (void *)(intptr_t)(workers.count + 1)) != 0) break;
+    if (known) pthread_setaffinity_np(thread, sizeof allowed, &allowed);
     pthread_setname_np(thread, "anyrt worker");
     pthread_detach(thread);
   }

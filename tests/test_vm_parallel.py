@@ -1,0 +1,158 @@
+"""The thread pool. It starts once in a process, so each test has a process of its own."""
+
+import os
+
+import pytest
+from support import TESTS, run_python
+from vm_programs import library
+
+import pyruntime as rt
+
+PRELUDE = """
+import os, threading, time
+from concurrent.futures import ThreadPoolExecutor
+launch = rt.load(sys.argv[1])
+
+def tasks(count=0):
+    '''The task numbers that a launch ran, and how many threads ran them.'''
+    seen = []
+    launch.each(lambda task, total, _: seen.append((task, total, threading.get_native_id())), count)
+    assert sorted(task for task, _, _ in seen) == list(range(seen[0][1]))
+    return len(seen), len({thread for _, _, thread in seen})
+"""
+
+
+@pytest.fixture(scope="module")
+def printed():
+    plugin = rt.build(TESTS / "c" / "launch.c")
+
+    def printed(source, *arguments, threads=3):
+        source = PRELUDE + "if True:" + source
+        environment = {"ANYRT_NUM_THREADS": threads}
+        return run_python(source, plugin, *arguments, env=environment, timeout=60).stdout.strip()
+
+    return printed
+
+
+@pytest.mark.parametrize("threads", [1, 5])
+def test_the_variable_sets_the_number_of_threads(printed, threads):
+    assert (
+        printed(" print(*tasks(), *tasks(7))", threads=threads)
+        == f"{threads} {threads} 7 {threads}"
+    )
+
+
+@pytest.mark.parametrize("value", ["0", "2x", "99999"])
+def test_a_bad_number_of_threads_is_an_error(printed, value):
+    source = """
+        try: tasks()
+        except ValueError as error: print(error)
+    """
+    assert f"ANYRT_NUM_THREADS must be a number from 1 to 1024, got '{value}'" in printed(
+        source, threads=value
+    )
+
+
+def test_the_pool_has_a_thread_for_each_processor_of_the_process(printed):
+    pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    assert printed(f" {pin}; print(*tasks())", threads="") == "1 1"
+    from_pinned_thread = f"""
+        masks = []
+        def work():
+            {pin}
+            launch.each(lambda *_: masks.append(len(os.sched_getaffinity(0))))
+        ThreadPoolExecutor().submit(work).result()
+        print(len(masks), max(masks))
+    """
+    count = len(os.sched_getaffinity(0))
+    assert printed(from_pinned_thread, threads="") == f"{count} {count}"
+
+
+def test_several_threads_launch_at_once(printed):
+    source = """
+        inside = threading.Barrier(4)
+        def work(_):
+            launch.each(lambda task, *_: task or inside.wait())
+            return {tasks(6)[0] for _ in range(200)}
+        print(*ThreadPoolExecutor(4).map(work, range(4)))
+    """
+    assert printed(source) == "{6} {6} {6} {6}"
+
+
+def test_launches_nest(printed):
+    assert printed(
+        " inner = []; launch.each(lambda *_: inner.append(tasks(2))); print(*inner)"
+    ) == ("(2, 1) (2, 1) (2, 1)")
+
+
+def test_a_child_forked_during_a_launch_starts_its_own_pool(printed):
+    source = """
+        entered, forked = threading.Event(), threading.Event()
+        busy = ThreadPoolExecutor().submit(launch.each, lambda *_: entered.set() or forked.wait())
+        entered.wait()
+        if os.fork() == 0:
+            print(*tasks(), flush=True)
+            os._exit(0)
+        os.wait()
+        forked.set()
+        busy.result()
+        print(*tasks())
+    """
+    assert printed(source) == "3 3\n3 3"
+
+
+def test_an_idle_pool_sleeps(printed):
+    source = """
+        from pathlib import Path
+        tasks()
+        threads = Path("/proc/self/task").iterdir()
+        workers = [path for path in threads if (path / "comm").read_text() == "anyrt worker\\n"]
+        def states():
+            lines = "".join((path / "status").read_text() for path in workers).splitlines()
+            return [line for line in lines if line.startswith("State") or "switches" in line]
+        before = None
+        while before != states() or "running" in str(before):  # else the process times out
+            before = states()
+            time.sleep(0.3)
+        print(len(workers), *tasks())
+    """
+    assert printed(source) == "2 3 3"
+
+
+def test_a_barrier_waits_for_every_task(printed):
+    source = """
+        steps = []
+        def body(task, count, environment):
+            for step in range(50):
+                steps.append(step)
+                launch.barrier(task, environment)
+        launch.each(body)
+        print(len(steps), steps == sorted(steps))
+    """
+    assert printed(source) == "150 True"
+
+
+def test_a_workers_error_reaches_the_launcher_and_opens_the_barriers(printed):
+    source = """
+        try: launch.each(lambda task, _, env: 1 / 0 if task == 2 else launch.barrier(task, env))
+        except ZeroDivisionError: print(*tasks())
+    """
+    assert printed(source) == "3 3"
+
+
+def test_a_barrier_with_too_few_threads_fails_and_does_not_hang(printed):
+    source = """
+        try: launch.each(lambda task, _, environment: launch.barrier(task, environment), 4)
+        except RuntimeError as error: print(error)
+    """
+    assert "a thread for each of its 4 tasks, and has 3" in printed(source)
+
+
+def test_a_compiled_kernel_uses_the_pool(printed):
+    source = """
+        x = np.arange(1001, dtype=np.float32)
+        before = len(os.listdir("/proc/self/task"))
+        doubled, _ = rt.VirtualMachine(rt.load(sys.argv[2])).parallel(x)
+        print(np.array_equal(doubled, 2 * x), len(os.listdir("/proc/self/task")) - before)
+    """
+    assert printed(source, library("kernels"), threads=7) == "True 6"
