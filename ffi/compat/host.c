@@ -15,14 +15,21 @@ static int initialise(void *context, const AnyrtAny *args, int32_t count, AnyrtA
                        "allocator, got %d arguments",
                        count);
   }
-  int64_t type = 0, id = 0;
-  for (int32_t i = count; i-- > 0;) {  // the first device is the VM's; a later one is the host
-    id = type;
-    ANYRT_TRY(anyrt_cast_int(&args[i], &type));
+  int64_t first[3] = {0};  // the VM's device; a later triple is the host
+  for (int32_t i = 0; i < count; i++) {
+    int64_t number;
+    ANYRT_TRY(anyrt_cast_int(&args[i], &number));
+    if (i < 3) first[i] = number;
+    if (number < 0 || number > INT32_MAX) {
+      return anyrt_raise("ValueError", "vm_initialization: argument %d is out of range", i + 1);
+    }
   }
-  AnyrtVmOptions options = {sizeof options, anyrt_device((DLDeviceType)type, (int32_t)id), NULL, 0};
+  AnyrtVmOptions options = {sizeof options, {(DLDeviceType)first[0], (int32_t)first[1]}};
+  runtime_lock();
+  AnyrtModule *model = ported->held->values[0].as.pointer;
+  runtime_unlock();
   AnyrtVm *vm;
-  ANYRT_TRY(anyrt_vm_new(ported->held->values[0].as.pointer, &options, &vm));
+  ANYRT_TRY(anyrt_vm_new(model, &options, &vm));
   int status = module_hold(ported, vm);
   object_release(vm);
   return status;
