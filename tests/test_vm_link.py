@@ -170,3 +170,16 @@ def test_a_library_for_another_device_fails_to_link():
     )
     error = run_python(source, driver, model, status=1).stderr
     assert "was compiled for cuda, but the VM runs on cpu:0" in error
+
+
+def compiled_main(registers):
+    return bc.Code([bc.Routine("main", bc.COMPILED, ["x"], registers)]).to_bytes()
+
+
+def test_a_compiled_function_needs_a_register_for_its_result():
+    refused(compiled_main(1), "register count is out of range")
+
+
+def test_a_compiled_function_with_no_machine_code_fails_to_link():
+    with pytest.raises(rt.LinkError, match="machine code of its function 'main' is not in"):
+        rt.VirtualMachine(load_bytes("bare.vmexec", compiled_main(2)))

@@ -60,7 +60,9 @@ small = st.sampled_from([0, 1, 2, 3] * 4 + [6, -1, 2**40])
 dtypes = st.sampled_from([F32, F32, U8])
 matrix = aligned(np.arange(6, dtype=np.float32).reshape(2, 3))
 values = st.sampled_from([matrix] * 6 + [matrix.T, matrix[0], aligned(matrix, 1), (2, 3), 1, None])
-heaps = st.sampled_from([np.array([2, 3, 1, 0])] * 6 + [np.array([2]), np.ones(4), None, 1])
+heaps = st.sampled_from(
+    [np.array([2, 3, 1, 0])[:n] for n in (4, 4, 3, 2, 1)] + [np.ones(4), None, 1]
+)
 
 
 def pairs(codes, sizes=(0, 1, 2, 2, 2)):
