@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <locale.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "core/error.h"
 #include "core/names.h"
@@ -120,23 +121,29 @@ static Node *parse_operand(Parser *parser) {
   return node && expect_integer(parser, &node->number) ? node : NULL;
 }
 
+static int height_of(const Node *extent) {
+  return extent->kind == NODE_OPERATION ? (int)extent->number : 0;
+}
+
 // Parses a chain of operators of one precedence: sums, whose operands are products, or products.
+// Each operator puts all before it one level deeper, so an operation's `number` keeps its height.
 static Node *parse_operations(Parser *parser, bool sums) {
   static const char *const operators[2][3] = {{"*", "//", "%"}, {"+", "-", NULL}};
-  int depth = parser->depth;
   Node *left = sums ? parse_operations(parser, false) : parse_operand(parser);
   for (int i = 0; left && i < 3 && operators[sums][i];) {
     if (!accept(parser, operators[sums][i++])) continue;
-    Node *node = enter(parser) ? new_node(parser, NODE_OPERATION) : NULL;
+    Node *node = new_node(parser, NODE_OPERATION);
     if (!node) return NULL;
     node->name = span_of(operators[sums][i - 1]);
     node->first = left;
     node->count = 2;
     left->next = sums ? parse_operations(parser, false) : parse_operand(parser);
-    left = left->next ? node : NULL;
+    if (!left->next) return NULL;
+    node->number = 1 + MAX(height_of(left), height_of(left->next));
+    if (parser->depth + node->number > ANYRT_MAX_NESTING) return expected(parser, "less nesting");
+    left = node;
     i = 0;
   }
-  parser->depth = depth;
   return left;
 }
 
