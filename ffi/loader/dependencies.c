@@ -1,6 +1,7 @@
 #include "loader/dependencies.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/value.h"
 #include "loader/search.h"
 
 static void expand_origin(const AnyrtModule *module, const char *text, Text *out) {
@@ -42,8 +44,11 @@ static int uses_runtime(const char *path, bool *out) {
   bool readable = fd >= 0 && fstat(fd, &file) == 0;
   char *bytes =
       readable ? mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
+  // If memory or descriptors came back, the dynamic linker would load it with a second runtime.
+  bool starved = bytes == MAP_FAILED && (errno == ENOMEM || errno == EMFILE || errno == ENFILE);
+  if (starved) raise_errno("cannot read a dependency: ");
   if (fd >= 0) close(fd);
-  if (bytes == MAP_FAILED) return 0;  // the dynamic linker will say why
+  if (bytes == MAP_FAILED) return starved ? -1 : 0;  // the dynamic linker will say why
   Elf elf;
   int status = elf_parse(bytes, (size_t)file.st_size, &elf);
   *out = status == 0 && prebind_is_needed(&elf);
@@ -64,6 +69,17 @@ static void redirect(Preparation *preparation, Elf64_Dyn *entry) {
   entry->d_un.d_val = preparation->module->elf.strings_size + preparation->strings.size;
 }
 
+static int load_private(Preparation *preparation, Elf64_Dyn *entry, const char *path) {
+  // The slot comes first: a failed load takes back only the dependencies that it holds.
+  AnyrtArray *held = preparation->module->held;
+  AnyrtModule *dependency;
+  ANYRT_TRY(array_append(held, anyrt_any_none()) || preparation->load(path, &dependency));
+  held->values[held->size - 1] = anyrt_any_object(dependency);
+  redirect(preparation, entry);
+  text_append(&preparation->strings, dependency->image.name, strlen(dependency->image.name) + 1);
+  return 0;
+}
+
 static int prepare_needed(Preparation *preparation, Elf64_Dyn *entry, const char *name) {
   // Its runtime would end the process on the spot.
   if (starts_with(name, "libasan.so") && !dlsym(RTLD_DEFAULT, "__asan_init")) {
@@ -76,12 +92,8 @@ static int prepare_needed(Preparation *preparation, Elf64_Dyn *entry, const char
   const char *path = found ? found : name;
   bool private = false;
   int status = strchr(path, '/') ? uses_runtime(path, &private) : 0;
-  AnyrtModule *dependency;
-  if (private && (status = preparation->load(path, &dependency)) == 0) {
-    redirect(preparation, entry);
-    text_append(&preparation->strings, dependency->image.name, strlen(dependency->image.name) + 1);
-    status = module_hold(preparation->module, dependency);
-    object_release(dependency);
+  if (private) {
+    status = load_private(preparation, entry, path);
   } else if (status == 0) {
     // First, or a libstdc++ that came with the plugin would bind to the plugin's templates.
     image_open_system_library(path);

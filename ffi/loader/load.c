@@ -26,7 +26,10 @@ static void reset_load_lock(void) {
 
 static void hint_modules(const char *name, Text *text) {
   AnyrtArray *modules;
-  if (module_list(&modules) != 0) return;
+  if (module_list(&modules) != 0) {
+    text->failed = true;
+    return;
+  }
   size_t size = text->size;
   for (size_t i = 0; i < modules->size && text->size == size; i++) {
     module_hint(modules->values[i].as.pointer, name, text);
@@ -95,7 +98,7 @@ static void undo(AnyrtModule *module) {
   device_forget(&module->object);
   for (size_t i = 0; i < module->held->size; i++) {
     AnyrtModule *dependency = module->held->values[i].as.pointer;
-    if (dependency->object.type != TYPE_MODULE || dependency->load < module->load) continue;
+    if (module->held->values[i].type != TYPE_MODULE || dependency->load < module->load) continue;
     anyrt_module_unload(dependency);
     undo(dependency);
   }

@@ -159,6 +159,11 @@ static int compare_exports(const void *a, const void *b) {
   return strcmp(((const Export *)a)->name, ((const Export *)b)->name);
 }
 
+void module_sort_exports(AnyrtModule *module) {
+  if (!module->export_count) return;
+  qsort(module->exports, module->export_count, sizeof(Export), compare_exports);
+}
+
 const Export *module_export(const AnyrtModule *module, const char *name) {
   if (!module->export_count) return NULL;
   return bsearch(&(Export){.name = (char *)name}, module->exports, module->export_count,
@@ -175,9 +180,7 @@ int module_parse(AnyrtModule *module) {
     ANYRT_TRY(manifest_read(module));
     ANYRT_TRY(tvm_library_read(module));
   }
-  if (module->export_count) {
-    qsort(module->exports, module->export_count, sizeof(Export), compare_exports);
-  }
+  module_sort_exports(module);
   return 0;
 }
 

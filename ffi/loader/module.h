@@ -95,6 +95,9 @@ const Export *module_export(const AnyrtModule *module, const char *name);
 Export *module_add_export(AnyrtModule *module, const char *scope, const char *name, ExportKind kind,
                           const Elf64_Sym *code);
 
+// Due after adding exports, and before looking any up.
+void module_sort_exports(AnyrtModule *module);
+
 // Sets `*out` to a new function for an export that callers may have, or to NULL.
 int module_find(AnyrtModule *module, const char *name, AnyrtFunction **out);
 

@@ -1,6 +1,7 @@
 #include "loader/search.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -43,6 +44,7 @@ int search_plugin(const char *name, char **out) {
   if (!folders[strspn(folders, ":")]) text_printf(&text, "\n  ANYRT_PLUGIN_PATH, which is empty");
   for (AnyrtSpan folder; next_folder(&folders, &folder);) {
     for (int i = 0; i < 2; i++) {
+      if (text.failed) break;
       char *path = join(folder, i ? "" : "lib", name, ".so");
       if (!path || access(path, F_OK) == 0) {
         free(text.data);
@@ -78,7 +80,7 @@ int search_read_plugins(AnyrtArray **out) {
   for (AnyrtSpan folder; status == 0 && next_folder(&folders, &folder);) {
     char *path = duplicate(folder.data, folder.size);
     DIR *directory = path ? opendir(path) : NULL;
-    if (!path) status = -1;
+    if (!directory && (!path || errno == ENOMEM)) status = error_out_of_memory();
     for (const struct dirent *file; directory && status == 0 && (file = readdir(directory));) {
       status = read_plugin(folder, file->d_name, plugins);
     }

@@ -1,0 +1,90 @@
+"""The C runtime under sanitizers: with fuzzed input, and with memory that runs out."""
+
+import shutil
+
+import models
+import pytest
+from fuzz import fuzzing, seeds
+from support import SANITIZED, Assembler, plugin, r, ret, run
+
+from pyruntime._build import compile_flags
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="these programs have a sanitizer of their own")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _programs():
+    fuzzing.build()
+
+
+@pytest.mark.parametrize("target", fuzzing.TARGETS)
+def test_a_short_seeded_fuzz_finds_nothing(target, tmp_path):
+    done = run(*fuzzing.command(target, tmp_path, "-seed=1", "-runs=3000"))
+    assert "Done 3000 runs" in done.stderr
+
+
+def exhaust(scenario, *files, outcome="", **options):
+    """Fail each allocation of a scenario in out_of_memory.c."""
+    done = run(fuzzing.BUILD / "out_of_memory", scenario, outcome, *files, **options)
+    allocations = int(done.stdout.split()[-1])
+    print(f"{scenario}: {allocations} allocations")
+    assert allocations > 0
+
+
+def saved(folder, content):
+    (folder / "program.vmexec").write_bytes(content)
+    return folder / "program.vmexec"
+
+
+def test_loading_a_plugin_survives_each_failed_allocation():
+    exhaust("load", plugin("demo"))
+
+
+def test_loading_by_name_survives_each_failed_allocation(tmp_path):
+    shutil.copy(plugin("life", "-DVERSION=1"), tmp_path / "life.so")
+    exhaust("load", "life", env={"ANYRT_PLUGIN_PATH": tmp_path})
+
+
+def test_loading_a_dependency_survives_each_failed_allocation(tmp_path):
+    shutil.copy(plugin("life", "-DVERSION=1"), tmp_path / "liblife.so")
+    flags = f"-L{tmp_path}", "-Wl,--no-as-needed", "-llife", "-Wl,-rpath,$ORIGIN"
+    source = tmp_path / "user.c"
+    source.write_text("#include <anyrt/plugin.h>\nANYRT_PLUGIN(user);\n")
+    run("cc", "-shared", "-fPIC", *compile_flags(), source, "-o", tmp_path / "user.so", *flags)
+    exhaust("load", tmp_path / "user.so")
+
+
+def test_refusing_a_file_survives_each_failed_allocation(tmp_path):
+    exhaust("load", saved(tmp_path, seeds.programs()[0][:-1]), outcome="LoadError")
+
+
+def test_a_reload_that_runs_out_of_memory_keeps_the_old_version(tmp_path):
+    versions = [shutil.copy(plugin("life", f"-DVERSION={n}"), tmp_path / str(n)) for n in (1, 2)]
+    exhaust("reload", tmp_path / "life.so", *versions)
+
+
+@pytest.mark.parametrize("scenario", ["load", "link", "run"])
+@pytest.mark.parametrize("model", ["tiny_rnn_native", "tiny_rnn_compiled"])
+def test_a_model_survives_each_failed_allocation(scenario, model):
+    exhaust(scenario, models.compiled(model))
+
+
+def test_the_link_report_survives_each_failed_allocation(tmp_path):
+    shutil.copy(plugin("life", "-DVERSION=1"), tmp_path / "life.so")
+    a = Assembler()
+    a.function("main", ["x"], a.call(0, "life.thing"), a.call(0, "vm.builtin.cpoy", r(0)), ret(0))
+    program = saved(tmp_path, a.code.to_bytes())
+    exhaust("link", program, outcome="LinkError", env={"ANYRT_PLUGIN_PATH": tmp_path})
+
+
+@pytest.mark.parametrize(("index", "outcome"), enumerate(["", "", "AssertionError", ""]))
+def test_the_builtins_survive_each_failed_allocation(index, outcome, tmp_path):
+    exhaust("run", saved(tmp_path, seeds.programs()[index]), outcome=outcome)
+
+
+def test_a_callback_survives_each_failed_allocation():
+    exhaust("callback", plugin("demo"))
+
+
+def test_a_callback_that_raises_survives_each_failed_allocation():
+    exhaust("raising_callback", plugin("demo"), outcome="KeyError")
