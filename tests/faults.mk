@@ -6,7 +6,8 @@ FUZZ_SECONDS ?= 600
 fuzz: develop
 	PYTHONPATH=tests:examples python -m fuzz.fuzzing $(FUZZ_SECONDS) $(TARGETS)
 
-# A second environment, which borrows every package but ours from the first.
+# A second environment, which borrows every package but ours from the first. Its compilers
+# run without the sanitizer, which slows them or stops them.
 SANITIZED := build/sanitize
 
 $(SANITIZED)/installed: $(VENV)/dev $(C_SOURCES) CMakeLists.txt pyproject.toml setup_cffi.py
@@ -16,13 +17,20 @@ $(SANITIZED)/installed: $(VENV)/dev $(C_SOURCES) CMakeLists.txt pyproject.toml s
 	CC=gcc $(@D)/bin/python -m pip install --quiet --no-build-isolation --no-deps --ignore-installed \
 	  --editable . --config-settings=build-dir=$(@D)/cmake \
 	  --config-settings=cmake.define.ANYRT_SANITIZE=address,undefined
+	for tool in cc c++ rustc; do \
+	  path=$$(command -v $$tool) || continue; \
+	  printf '#!/bin/sh\nLD_PRELOAD= exec %s "$$@"\n' $$path > $(@D)/bin/$$tool; \
+	  chmod +x $(@D)/bin/$$tool; \
+	done
 	touch $@
 
 # Python is not built with the sanitizer, so its runtime is preloaded, and with it the C++ library
-# whose exceptions it intercepts. Python and the compilers leak by design.
+# whose exceptions it intercepts. Two tests cannot run so: gdb starts Python without it, and its
+# allocator can deadlock in a child that was forked while another thread allocated.
 test-sanitize: $(SANITIZED)/installed
-	PATH="$(abspath $(SANITIZED))/bin:$$PATH" PYTHONMALLOC=malloc \
+	PATH="$(abspath $(SANITIZED))/bin:$$PATH" PYTHONMALLOC=malloc PYTHONPATH=tests \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=8 \
+	ASAN_OPTIONS=leak_check_at_exit=0:allocator_may_return_null=1:malloc_context_size=8 \
 	UBSAN_OPTIONS=print_stacktrace=1 \
-	$(SANITIZED)/bin/python -m pytest --capture=sys $(ARGS)
+	$(SANITIZED)/bin/python -m pytest --capture=sys -p fuzz.leak_check \
+	  -k "not gdb and not forked_during" $(ARGS)

@@ -77,7 +77,7 @@ def test_the_link_report_survives_each_failed_allocation(tmp_path):
     exhaust("link", program, outcome="LinkError", env={"ANYRT_PLUGIN_PATH": tmp_path})
 
 
-@pytest.mark.parametrize(("index", "outcome"), enumerate(["", "", "AssertionError", ""]))
+@pytest.mark.parametrize(("index", "outcome"), [(0, ""), (1, ""), (2, "AssertionError"), (3, "")])
 def test_the_builtins_survive_each_failed_allocation(index, outcome, tmp_path):
     exhaust("run", saved(tmp_path, seeds.programs()[index]), outcome=outcome)
 

@@ -1,0 +1,56 @@
+"""The call path, when Python's own allocations fail.
+
+No case raises through a Python frame: CPython itself leaks or raises SystemError if that fails.
+"""
+
+import pytest
+from support import plugin, run_python
+
+pytest.importorskip("_testcapi")
+
+# A process of its own, since pytest could not work without memory.
+EXHAUST = """
+import gc, _testcapi
+demo = rt.load(sys.argv[1])
+array = np.arange(6.0).reshape(2, 3)
+def callback():
+    pass
+def attempt(at):
+    _testcapi.set_nomemory(at, at + 1)
+    try:
+        action()
+    except BaseException as error:
+        _testcapi.remove_mem_hooks()
+        return type(error)
+    _testcapi.remove_mem_hooks()
+def held():
+    gc.collect()
+    return rt._call_path.live_blocks(), sys.getrefcount(array), sys.getrefcount(callback)
+
+action = eval("lambda: " + sys.argv[2])
+action()
+gc.freeze()
+before, failures = held(), []
+for at in range(1000):
+    outcome = attempt(at)
+    assert outcome in (MemoryError, None), (at, outcome)
+    assert attempt(10**9) is None and held() == before, at
+    if outcome is MemoryError:
+        failures.append(at)
+assert failures and failures[-1] < 900, failures
+"""
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "list(demo.echo([1, 2.5, 'é' * 9, b'1' * 9, (array, array.T), rt.Shape([999]), callback]))",
+        "dict(demo.echo({'key': array, 1000: None}))",
+        "demo.call('{} {}'.format, array.shape, 'text', *range(1000, 1010))",
+        "demo.call(id, array)",
+        "demo.call_bare(lambda tensor: tensor.numpy() + 1, array)",
+        "demo.scale(times=1000, x=2.5)",
+    ],
+)
+def test_each_failed_allocation_is_a_memory_error_and_leaks_nothing(action):
+    run_python(EXHAUST, plugin("demo"), action)
