@@ -14,7 +14,11 @@ Python_add_library(_cffi MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/_cffi.c $
 target_include_directories(_cffi PRIVATE ffi pyruntime/callpath)
 target_compile_definitions(_cffi PRIVATE _CFFI_NO_LIMITED_API NDEBUG)
 target_link_libraries(_cffi PRIVATE anyrt Python::NumPy)
-set_target_properties(_cffi PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+# The call path is split into files by topic, and must be inlined across them.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_optimize_at_link)
+set_target_properties(_cffi PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${can_optimize_at_link}
+                      INSTALL_RPATH $ORIGIN/lib)
 
 install(TARGETS _cffi DESTINATION pyruntime)
 install(TARGETS anyrt anyrt_static DESTINATION pyruntime/lib)

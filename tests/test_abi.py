@@ -52,7 +52,7 @@ def test_the_layouts_hold_and_the_headers_compile_cleanly(compiler, first):
 def test_the_libraries_export_the_pinned_names_and_no_others(library):
     flag, name = library.split()
     exported = {name for name in defined(flag, LIBRARY_DIR / name) if "asan" not in name}
-    assert exported == {*PINNED, "anyrt_private_bridge"}
+    assert {name for name in exported if not name.startswith("anyrt_private_")} == PINNED.keys()
 
 
 def test_the_functions_have_the_pinned_types():
@@ -76,7 +76,8 @@ def test_the_macros_export_the_documented_names():
     exported = {
         name for name in defined("-D", rt.build(TESTS / "c" / "abi.c")) if name.startswith("anyrt")
     }
-    names = "body_f signature_f flags_f doc_f class_Thing plugin_abi plugin_names plugin_setup plugin_teardown"
+    names = "body_f signature_f flags_f doc_f class_Thing"
+    names += " plugin_abi plugin_names plugin_setup plugin_teardown"
     assert exported == {f"anyrt_{name}" for name in names.split()}
 
 

@@ -197,12 +197,22 @@ def test_xgrammar_compiles_a_schema_and_matches_strings():
             rt.get_class(f"xgrammar.tvm_ffi_binding.{name}")
             for name in ("TokenizerInfo", "GrammarCompiler", "GrammarMatcher")
         )
-        schema = '{"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}'
-        grammar = rt.get_class("xgrammar.tvm_ffi_binding.Grammar").from_json_schema(schema, True, None, None, True, None, False, False)
-        compiled = Compiler(Tokenizer([], 0, None, None, False), 1, True, -1, False).compile_grammar_ebnf(grammar)
+        schema = '{"type": "object", "properties": {"age": {"type": "integer"}}}'
+        Grammar = rt.get_class("xgrammar.tvm_ffi_binding.Grammar")
+        grammar = Grammar.from_json_schema(schema, True, None, None, True, None, False, False)
+        compiler = Compiler(Tokenizer([], 0, None, None, False), 1, True, -1, False)
+        compiled = compiler.compile_grammar_ebnf(grammar)
         for text in ('{"age": 36}', '{"age": "old"}'):
             print(Matcher(compiled, None, True, -1, None).accept_string(text, False))
         assert "tvm_ffi" not in sys.modules and "libtvm_ffi" not in open("/proc/self/maps").read()
     """
     path = distribution("xgrammar").locate_file("xgrammar/libxgrammar_bindings.so")
     assert run_python(script, path).stdout == "True\nFalse\n"
+
+
+def test_a_vast_tree_of_shared_tuples_is_refused_quickly(call):
+    tree = []
+    for _ in range(60):
+        tree = rt.get_function("vm.builtin.make_tuple")(tree, tree)
+    with pytest.raises(ValueError, match="more than 16777216 arrays and maps"):
+        call("echo", tree)

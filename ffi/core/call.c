@@ -1,4 +1,7 @@
-// The call path: check the arguments, run the body, check what came of it.
+// The call path, beyond what call.h inlines: check the arguments, run the body, check what came of
+// it.
+#include "core/call.h"
+
 #include <stdlib.h>
 
 #include "core/class.h"
@@ -10,10 +13,6 @@
 
 static bool declares_parameters(const Node *signature) {
   return signature && !(signature->flags & NODE_OPAQUE);
-}
-
-static const Node *next_parameter(const Node *parameter) {
-  return parameter->flags & NODE_VARIADIC ? parameter : parameter->next;
 }
 
 void signature_arity(const Node *signature, int32_t *least, int32_t *most) {
@@ -73,11 +72,9 @@ static bool is_well_formed(const AnyrtAny *value) {
     return value->small_size < sizeof value->as.small;
   }
   if (value->type < ANYRT_DLTENSOR) return true;
-  if ((uintptr_t)value->as.pointer < 4096) return false;  // a small int, by mistake
-  return value->type < ANYRT_OBJECT || value->as.object->type == value->type;
+  return value->type < ANYRT_OBJECT ? points_somewhere(value) : points_to_its_type(value);
 }
 
-// Makes an owned value of the declared type from what a body returned, which it consumes.
 static int finish_result(const FunctionSpec *spec, AnyrtAny *value, Scope *scope, AnyrtAny *out) {
   if (!is_well_formed(value)) {
     return anyrt_raise("RuntimeError", "%s returned a malformed value, of type index %d",
@@ -106,19 +103,10 @@ static int finish_result(const FunctionSpec *spec, AnyrtAny *value, Scope *scope
   return status;
 }
 
-// Runs the body on arguments that have been checked.
-static inline int run(const FunctionSpec *spec, const AnyrtAny *args, int32_t count, Scope *scope,
-                      AnyrtAny *result) {
-  uint64_t raised = this_thread.raised;
-  AnyrtAny value = anyrt_any_none();
-  int status = spec->body(spec->context, args, count, &value);
-  if (unlikely(status != 0)) return spec_failed(spec, status, raised);
-  bool scalar = (uint32_t)value.type <= ANYRT_DEVICE;
-  if (likely(scalar && (!spec->signature || value.type == spec->signature->result->exact))) {
-    *result = anyrt_any_of(value.type, value.as.i);
-    return 0;
-  }
-  return finish_result(spec, &value, scope, result);
+int call_finish(const FunctionSpec *spec, AnyrtAny *value, Scope *scope, AnyrtAny *out) {
+  Scope empty;
+  scope_init(&empty);
+  return finish_result(spec, value, scope ? scope : &empty, out);
 }
 
 static int raise_argument(const FunctionSpec *spec, int32_t index, const Node *parameter,
@@ -169,36 +157,43 @@ static int call_converting(const FunctionSpec *spec, const AnyrtAny *args, int32
   for (; parameter && (parameter->flags & NODE_DEFAULT); parameter = parameter->next) {
     passed[done++] = parameter->fallback;
   }
-  if (status == 0) status = run(spec, passed, done, &scope, result);
+  if (status == 0) status = call_run(spec, passed, done, &scope, result);
   while (made_count) any_release(&made[--made_count]);
   arguments_free(&all);
   return status;
 }
 
-// Whether the value is, or holds, a tensor that must not be written to.
-static bool holds_read_only(const AnyrtAny *value, int depth) {
+// Whether the value is, or holds, a tensor that must not be written to. Arrays can share their
+// items, so a small value may stand for a vast tree: the search also ends when `*budget` does.
+static bool may_hold_read_only(const AnyrtAny *value, int depth, int64_t *budget) {
   int64_t bytes;
   if (value->type == ANYRT_TENSOR) return !(any_tensor_traits(value, &bytes) & TENSOR_UNGUARDED);
-  if (depth == ANYRT_MAX_NESTING) return false;
   // Lists and dicts are C++'s own, and may hold themselves.
+  if (depth == ANYRT_MAX_NESTING || (value->type != ANYRT_ARRAY && value->type != ANYRT_MAP))
+    return false;
+  if (--*budget < 0) return true;
   for (size_t i = 0; value->type == ANYRT_ARRAY && i < value->as.array->size; i++) {
-    if (holds_read_only(&value->as.array->values[i], depth + 1)) return true;
+    if (may_hold_read_only(&value->as.array->values[i], depth + 1, budget)) return true;
   }
   const AnyrtAny *pair = NULL;
   while (value->type == ANYRT_MAP && (pair = anyrt_map_next(value->as.map, pair))) {
-    if (holds_read_only(&pair[1], depth + 1)) return true;
+    if (may_hold_read_only(&pair[1], depth + 1, budget)) return true;
   }
   return false;
 }
 
 static int check_foreign(const FunctionSpec *spec, const AnyrtAny *args, int32_t count) {
+  enum { MOST_CONTAINERS = 1 << 24 };
+  int64_t budget = MOST_CONTAINERS;
   for (int32_t i = 0; i < count; i++) {
-    if (args[i].type >= ANYRT_TENSOR && holds_read_only(&args[i], 0)) {
-      return anyrt_raise("TypeError",
-                         "%s: argument %d is a read-only tensor, and the function declares no "
-                         "signature to say that it only reads; pass a writable copy",
-                         spec->name, i + 1);
-    }
+    if (args[i].type < ANYRT_TENSOR || !may_hold_read_only(&args[i], 0, &budget)) continue;
+    if (budget < 0)
+      return anyrt_raise("ValueError", "%s: its arguments hold more than %d arrays and maps",
+                         spec->name, MOST_CONTAINERS);
+    return anyrt_raise("TypeError",
+                       "%s: argument %d is a read-only tensor, and the function declares no "
+                       "signature to say that it only reads; pass a writable copy",
+                       spec->name, i + 1);
   }
   return 0;
 }
@@ -221,7 +216,7 @@ static int call_kernel(const FunctionSpec *spec, const AnyrtAny *args, int32_t c
                                   spec->name, i + 1, anyrt_any_type_key(&args[i]));
   }
   AnyrtAny value = anyrt_any_none();
-  if (status == 0) status = run(spec, shadows.args, count, scope, &value);
+  if (status == 0) status = call_run(spec, shadows.args, count, scope, &value);
   if (status == 0) status = anyrt_device_synchronize(device);
   ANYRT_TRY(shadows_close(&shadows, status, spec->name, &value));
   *result = value;
@@ -243,31 +238,30 @@ static int call_with_care(const FunctionSpec *spec, const AnyrtAny *args, int32_
   scope_init(&scope);
   if (spec->flags & FUNCTION_KERNEL) return call_kernel(spec, args, count, &scope, result);
   if (spec->flags & FUNCTION_FOREIGN) ANYRT_TRY(check_foreign(spec, args, count));
-  return run(spec, args, count, &scope, result);
+  return call_run(spec, args, count, &scope, result);
 }
 
-// Whether the body can have the arguments as they are.
-static inline bool ready(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
-                         Scope *scope) {
-  if (unlikely((uint32_t)count > ANYRT_MAX_ARGUMENTS)) return false;
-  if (!spec->signature) return !(spec->flags & (FUNCTION_FOREIGN | FUNCTION_KERNEL));
-  const Node *parameter = spec->signature->first;
-  for (int32_t i = 0; i < count; i++, parameter = next_parameter(parameter)) {
-    if (unlikely(!parameter)) return false;
-    if (likely(args[i].type == parameter->exact) || parameter->kind == NODE_ANY) continue;
-    if (type_fit(parameter, &args[i], scope) != FIT_AS_IS || scope->deferred) return false;
-  }
-  return likely(!parameter) || (parameter->flags & NODE_VARIADIC);
-}
-
-static inline int call(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
-                       AnyrtAny *result) {
+static NEVER_INLINE int call_scoped(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
+                                    AnyrtAny *result) {
   Scope scope;
   scope_init(&scope);
-  if (unlikely(thread_stack_may_be_low() || !ready(spec, args, count, &scope))) {
-    return call_with_care(spec, args, count, result);
-  }
-  return run(spec, args, count, &scope, result);
+  bool ready = spec->signature && call_may_be_plain(spec, count) &&
+               arguments_fit(spec->signature, args, count, &scope);
+  return ready ? call_run(spec, args, count, &scope, result)
+               : call_with_care(spec, args, count, result);
+}
+
+// Three paths, each for fewer calls than the one before: plain, scoped and with care.
+ALWAYS_INLINE int call(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
+                       AnyrtAny *result) {
+  if (unlikely(!call_is_plain(spec, args, count))) return call_scoped(spec, args, count, result);
+  return call_run(spec, args, count, NULL, result);
+}
+
+static NEVER_INLINE int call_foreign(AnyrtFunction *function, const AnyrtAny *args, int32_t count,
+                                     AnyrtAny *result) {
+  FunctionSpec spec = function_spec(function);
+  return call_with_care(&spec, args, count, result);
 }
 
 int spec_call(const FunctionSpec *spec, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
@@ -276,9 +270,6 @@ int spec_call(const FunctionSpec *spec, const AnyrtAny *args, int32_t count, Any
 
 int anyrt_function_call(AnyrtFunction *function, const AnyrtAny *args, int32_t count,
                         AnyrtAny *result) {
-  if (likely(object_is_ours(function))) {
-    return call(&((Function *)function)->spec, args, count, result);
-  }
-  FunctionSpec spec = function_spec(function);
-  return call_with_care(&spec, args, count, result);
+  if (unlikely(!object_is_ours(function))) return call_foreign(function, args, count, result);
+  return call(&((Function *)function)->spec, args, count, result);
 }

@@ -104,15 +104,12 @@ static Fit fit_tensor(const Node *type, const AnyrtAny *value, Scope *scope) {
   int64_t bytes;
   uint32_t lacking = type->traits & ~any_tensor_traits(value, &bytes);
   if (unlikely(lacking & TENSOR_VALID)) return REFUSE(scope, "; it is malformed");
-  if ((type->flags & NODE_STATES_DTYPE) && !anyrt_dtype_equal(type->dtype, tensor->dtype)) {
-    return FIT_NO;
-  }
-  if (type->ndim >= 0 && type->ndim != tensor->ndim) return FIT_NO;
-  DLDevice device = type->device;
-  if (device.device_id < 0) device.device_id = tensor->device.device_id;
-  if (device.device_type && unlikely(!device_equal(device, tensor->device))) {
+  if (unlikely(!type_matches_device(type, tensor->device))) {
+    DLDevice device = type->device;
+    if (device.device_id < 0) device.device_id = 0;
     return REFUSE(scope, "; it must be on %s", anyrt_device_name(device).text);
   }
+  if (!type_matches_tensor(type, tensor)) return FIT_NO;
   int32_t axis = 0;
   for (const Node *extent = type->first; extent; extent = extent->next, axis++) {
     if (!fit_extent(extent, axis, tensor->shape[axis], scope)) return FIT_NO;
@@ -193,14 +190,14 @@ static const Node *next_item(const Node *type, const Node *item) {
 
 static Fit fit_sequence(const Node *type, const AnyrtAny *value, Scope *scope) {
   if (!is_sequence(value)) return FIT_NO;
-  size_t size = sequence_size(value), i = 0;
+  size_t size = sequence_size(value);
   if (type->kind == NODE_TUPLE && size != (size_t)type->count) return FIT_NO;
   Fit fit = any_is_array(value) ? FIT_AS_IS : FIT_CONVERTED;
   const Node *wanted = type->first;
-  if (wanted && type->kind == NODE_LIST && fit == FIT_AS_IS) {
-    while (i < size && value->as.array->values[i].type == wanted->exact) i++;
-  }
-  for (; wanted && i < size; i++, wanted = next_item(type, wanted)) {
+  if (wanted && type->kind == NODE_LIST && fit == FIT_AS_IS &&
+      values_all_of(value->as.array->values, size, wanted->exact))
+    return fit;
+  for (size_t i = 0; wanted && i < size; i++, wanted = next_item(type, wanted)) {
     AnyrtAny item = sequence_item(value, i);
     if (!(fit = worse(fit, type_fit(wanted, &item, scope)))) {
       return refuse_item("item", i, &item, scope);
@@ -275,6 +272,26 @@ static const Node *best_member(const Node *type, const AnyrtAny *value, Scope *s
   return best;
 }
 
+// Like fitting best_member's choice, but no member is tried twice: that would double the work at
+// each level of nested unions.
+static Fit fit_members(const Node *member, const AnyrtAny *value, Scope *scope, Fit least) {
+  uint64_t bound = scope->bound;
+  Fit fit = FIT_NO;
+  for (; member && (fit = type_fit(member, value, scope)) < least; member = member->next) {
+    scope->bound = bound;
+  }
+  if (!member || fit == FIT_AS_IS) return member ? fit : FIT_NO;
+  // Keep what this member bound, unless a later one takes the value as it is.
+  uint64_t its_bound = scope->bound;
+  int64_t symbols[64 - __builtin_clzll(its_bound | 1)];
+  memcpy(symbols, scope->symbols, sizeof symbols);
+  scope->bound = bound;
+  if (fit_members(member->next, value, scope, FIT_AS_IS)) return FIT_AS_IS;
+  memcpy(scope->symbols, symbols, sizeof symbols);
+  scope->bound = its_bound;
+  return FIT_CONVERTED;
+}
+
 static Fit fit_object(const Node *type, const AnyrtAny *value, Scope *scope) {
   if (value->type < ANYRT_OBJECT) return FIT_NO;
   if (type->name.size && !class_is_a(class_at(value->type), type->name)) return FIT_NO;
@@ -300,8 +317,11 @@ Fit type_fit(const Node *type, const AnyrtAny *value, Scope *scope) {
     case NODE_OBJECT: return fit_object(type, value, scope);
     case NODE_DTENSOR: return fit_tensor(type->first, value, scope);
     case NODE_UNION: {
-      const Node *member = best_member(type, value, scope);
-      return member ? type_fit(member, value, scope) : FIT_NO;
+      Text *why = scope->why;
+      scope->why = NULL;
+      Fit fit = fit_members(type->first, value, scope, FIT_CONVERTED);
+      scope->why = why;
+      return fit;
     }
     default: return FIT_NO;
   }

@@ -62,13 +62,13 @@ int spec_call(const FunctionSpec *spec, const AnyrtAny *args, int32_t count, Any
 
 // For a body that returned `status` when `raised` errors had been counted: makes sure that a fresh
 // error is set, and returns -1.
-int spec_failed(const FunctionSpec *spec, int status, uint64_t raised);
+int spec_failed(const FunctionSpec *spec, int status, uint64_t raised) SHARED_AS("call_failed");
 
 // Whether a compiled kernel may be given this value as it is.
-static inline bool any_fits_kernel(const AnyrtAny *value) {
-  if (value->type != ANYRT_TENSOR && value->type != ANYRT_DLTENSOR) {
-    return value->type >= ANYRT_INT && value->type <= ANYRT_FLOAT;
-  }
+ALWAYS_INLINE bool any_fits_kernel(const AnyrtAny *value) {
+  const Tensor *tensor = our_tensor(value);
+  if (likely(tensor)) return (tensor->traits & TENSOR_FITS_KERNEL) == TENSOR_FITS_KERNEL;
+  if (!anyrt_any_as_dltensor(value)) return value->type >= ANYRT_INT && value->type <= ANYRT_FLOAT;
   int64_t bytes;
   return (any_tensor_traits(value, &bytes) & TENSOR_FITS_KERNEL) == TENSOR_FITS_KERNEL;
 }

@@ -11,7 +11,7 @@
 static _Thread_local int delete_depth;
 static _Thread_local AnyrtObject *waiting;
 
-static void delete_now(void *object, int flags) {
+static inline void delete_now(void *object, int flags) {
   ObjectPrefix *prefix = object_prefix(object);
   if ((flags & DELETE_CONTENTS) && prefix->destroy) prefix->destroy(object);
   if (flags & DELETE_STORAGE) pool_free(prefix, prefix->size);
@@ -19,6 +19,10 @@ static void delete_now(void *object, int flags) {
 
 void object_delete(void *pointer, int flags) {
   AnyrtObject *object = pointer;
+  if (!object_prefix(object)->destroy) {  // it holds nothing
+    delete_now(object, flags);
+    return;
+  }
   if (unlikely(delete_depth >= DELETE_DEPTH) && flags == (DELETE_CONTENTS | DELETE_STORAGE)) {
     object->counts = (uintptr_t)waiting;  // nobody is left to count
     waiting = object;

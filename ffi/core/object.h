@@ -28,7 +28,7 @@ typedef struct ObjectPrefix {
   size_t size;              // of the whole block
 } ObjectPrefix;
 
-void object_delete(void *object, int flags);
+void object_delete(void *object, int flags) SHARED_AS("object_delete");
 void object_release_shared(AnyrtObject *object);
 
 static inline ObjectPrefix *object_prefix(const void *object) { return (ObjectPrefix *)object - 1; }
@@ -76,6 +76,11 @@ static inline void object_release(const void *pointer) {
 void object_retain_weak(void *object);
 void object_release_weak(void *object);
 void *object_upgrade(void *object);
+
+// Reads a value word by word. One wide load of what was just written in parts stalls the processor.
+static inline AnyrtAny any_read(const AnyrtAny *value) {
+  return (AnyrtAny){value->type, value->small_size, {value->as.i}};
+}
 
 static inline void any_release(const AnyrtAny *value) {
   if (value->type >= ANYRT_OBJECT) object_release(value->as.object);

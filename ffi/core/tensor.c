@@ -19,7 +19,7 @@ static size_t header_size(size_t ndim) {
   return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT - sizeof(ObjectPrefix);
 }
 
-static inline Tensor *tensor_new(const DLTensor *source, uint32_t traits, int64_t bytes,
+ALWAYS_INLINE Tensor *tensor_new(const DLTensor *source, uint32_t traits, int64_t bytes,
                                  size_t data_size) {
   Tensor *tensor =
       object_new(header_size((size_t)source->ndim) + data_size, ANYRT_TENSOR, destroy_tensor);

@@ -30,7 +30,7 @@ typedef struct Tensor {
 } Tensor;
 
 // Multiplies out a shape. False if the rank is too high, an extent is negative or it overflows.
-static inline bool shape_bytes(const int64_t *shape, size_t ndim, DLDataType dtype, int64_t *out) {
+ALWAYS_INLINE bool shape_bytes(const int64_t *shape, size_t ndim, DLDataType dtype, int64_t *out) {
   // Extents of 0 are left out, since the strides of an empty tensor must not overflow either.
   int64_t bytes = anyrt_dtype_size(dtype);
   bool valid = ndim <= ANYRT_MAX_RANK && bytes > 0, empty = false;
@@ -53,7 +53,7 @@ static inline bool dltensor_is_row_major(const DLTensor *tensor) {
 // The traits of dense data at `address`.
 static inline uint32_t address_traits(uintptr_t address, DLDataType dtype) {
   if (address % ALIGNMENT == 0) return TENSOR_DENSE | TENSOR_ALIGNED;
-  uintptr_t size = dtype.bits / (dtype.code == kDLComplex ? 16u : 8u);
+  uintptr_t size = dtype.bits >> (dtype.code == kDLComplex ? 4 : 3);
   return size && (address & ((size & -size) - 1)) ? 0 : TENSOR_DENSE;
 }
 
@@ -71,27 +71,33 @@ static inline uint32_t dltensor_traits(const DLTensor *tensor, int64_t *bytes) {
   return traits | address_traits(address, tensor->dtype);
 }
 
+// The tensor in `value` if it is one of ours, whose traits are known; otherwise NULL.
+static inline const Tensor *our_tensor(const AnyrtAny *value) {
+  return value->type == ANYRT_TENSOR && object_is_ours(value->as.object) ? value->as.pointer : NULL;
+}
+
 // The traits of a tensor object or a bare DLTensor. Only ours can be read-only.
 static inline uint32_t any_tensor_traits(const AnyrtAny *value, int64_t *bytes) {
-  if (likely(value->type == ANYRT_TENSOR && object_is_ours(value->as.object))) {
-    const Tensor *tensor = value->as.pointer;
+  const Tensor *tensor = our_tensor(value);
+  if (likely(tensor)) {
     *bytes = tensor->bytes;
     return tensor->traits;
   }
   return dltensor_traits(anyrt_any_as_dltensor(value), bytes) | TENSOR_ACCESS;
 }
 
-// Points `tensor`, which has room for the rank, at what `source` describes.
-static inline void tensor_describe(Tensor *tensor, const DLTensor *source) {
-  int64_t *shape = tensor->extents, *strides = shape + source->ndim, stride = 1;
-  for (int32_t i = source->ndim; i-- > 0;) {
-    shape[i] = source->shape[i];
-    strides[i] = source->strides ? source->strides[i] : stride;
-    stride *= shape[i];
+// Points `tensor`, which has room for the rank, at what `source` describes. Returns the number of
+// elements.
+ALWAYS_INLINE int64_t tensor_describe(Tensor *tensor, const DLTensor *source) {
+  DLTensor dl = *source;
+  int64_t *shape = tensor->extents, *strides = shape + dl.ndim, size = 1;
+  for (int32_t i = dl.ndim; i-- > 0;) {
+    strides[i] = dl.strides ? dl.strides[i] : size;
+    size *= shape[i] = dl.shape[i];
   }
-  void *data = (void *)((uintptr_t)source->data + source->byte_offset);
-  tensor->base.dl =
-      (DLTensor){data, source->device, source->ndim, source->dtype, shape, strides, 0};
+  void *data = (void *)((uintptr_t)dl.data + dl.byte_offset);
+  tensor->base.dl = (DLTensor){data, dl.device, dl.ndim, dl.dtype, shape, strides, 0};
+  return size;
 }
 
 // anyrt_tensor_wrap, with the access traits and the keeper given. It takes `keeper`.

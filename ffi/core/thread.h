@@ -7,6 +7,12 @@
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
+
+// Exports what the Python extension needs in order to inline the plain path of a call.
+#define SHARED_AS(name) __asm__("anyrt_private_" name) __attribute__((visibility("default")))
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 typedef struct Thread {
@@ -16,13 +22,17 @@ typedef struct Thread {
   struct Pool *pool;
 } Thread;
 
-extern _Thread_local Thread this_thread;
+extern _Thread_local Thread this_thread SHARED_AS("thread")
+    __attribute__((tls_model("initial-exec")));
 
 // Arranges for the thread's error and pool to be freed when it exits. Safe to repeat.
 void thread_attach(void);
 
+// Unlike the frame's address, this does not make the caller keep a frame pointer.
+static inline uintptr_t stack_position(void) { return (uintptr_t)__builtin_dwarf_cfa(); }
+
 static inline bool thread_stack_may_be_low(void) {
-  return (uintptr_t)__builtin_frame_address(0) < this_thread.stack_limit;
+  return stack_position() < this_thread.stack_limit;
 }
 
 // Raises RecursionError if the C stack is nearly used up.

@@ -5,7 +5,7 @@
 #include <anyrt/type.h>
 
 #include "core/tensor.h"
-#include "core/text.h"
+#include "core/value.h"
 
 #define MAX_SYMBOLS 64
 
@@ -90,6 +90,29 @@ typedef enum Fit { FIT_NO, FIT_CONVERTED, FIT_AS_IS } Fit;
 
 // How `value` fits `type`. It allocates nothing and never raises.
 Fit type_fit(const Node *type, const AnyrtAny *value, Scope *scope);
+
+static inline bool type_matches_device(const Node *type, DLDevice device) {
+  return (type->device.device_type == device.device_type || !type->device.device_type) &&
+         (type->device.device_id < 0 || type->device.device_id == device.device_id);
+}
+
+// Whether a tensor has the dtype, rank and device that `type` states.
+ALWAYS_INLINE bool type_matches_tensor(const Node *type, const DLTensor *tensor) {
+  return (!(type->flags & NODE_STATES_DTYPE) || anyrt_dtype_equal(type->dtype, tensor->dtype)) &&
+         (type->ndim < 0 || type->ndim == tensor->ndim) &&
+         type_matches_device(type, tensor->device);
+}
+
+// The commonest cases of FIT_AS_IS, which need no call and no scope. False means "ask type_fit".
+ALWAYS_INLINE bool type_fits_plainly(const Node *type, const AnyrtAny *value) {
+  if (likely(value->type == type->exact)) return true;
+  if (type->kind != NODE_TENSOR) {
+    return type->kind == NODE_ANY || (type->kind == NODE_STRING && any_is_string(value));
+  }
+  const Tensor *tensor = our_tensor(value);
+  return tensor && !type->first && !(type->traits & ~tensor->traits) &&
+         type_matches_tensor(type, &tensor->base.dl);
+}
 
 // Makes an owned value of `type` from one that fits it.
 int type_convert(const Node *type, const AnyrtAny *value, Scope *scope, AnyrtAny *out);

@@ -37,8 +37,20 @@ static inline bool any_is_borrowed(const AnyrtAny *value) {
 static inline int any_copy(const AnyrtAny *value, AnyrtAny *out) {
   if (unlikely(any_is_borrowed(value))) return anyrt_any_copy(value, out);
   if (value->type >= ANYRT_OBJECT) object_retain(value->as.object);
-  *out = *value;
+  *out = any_read(value);
   return 0;
+}
+
+// Whether every value is of this type. It has no branch, so that it runs several values at a time.
+static inline bool values_all_of(const AnyrtAny *values, size_t count, int32_t type) {
+  int32_t differences = 0;
+  size_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    differences |= (values[i].type ^ type) | (values[i + 1].type ^ type) |
+                   (values[i + 2].type ^ type) | (values[i + 3].type ^ type);
+  }
+  for (; i < count; i++) differences |= values[i].type ^ type;
+  return !differences;
 }
 
 // Makes a shape whose values the caller fills in, or returns NULL with MemoryError raised.

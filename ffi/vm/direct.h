@@ -15,23 +15,18 @@ static inline const AnyrtAny *operand_value(Values values, Operand operand) {
 }
 
 // Takes `value`.
-static inline void store(Values values, Operand destination, AnyrtAny value) {
+ALWAYS_INLINE void store(Values values, Operand destination, AnyrtAny value) {
   if (destination == NOWHERE) {
     any_release(&value);
     return;
   }
-  AnyrtAny old = values.registers[destination];
+  AnyrtAny old = any_read(&values.registers[destination]);
   values.registers[destination] = value;
   any_release(&old);
 }
 
-// The tensor in `value` if it is one of ours, whose traits are known; otherwise NULL.
-static inline const Tensor *our_tensor(const AnyrtAny *value) {
-  return value->type == ANYRT_TENSOR && object_is_ours(value->as.object) ? value->as.pointer : NULL;
-}
-
 // Finds the shape heap, if the instruction's extents need one.
-static inline bool find_heap(const Instruction *instruction, Values values, int64_t **out) {
+ALWAYS_INLINE bool find_heap(const Instruction *instruction, Values values, int64_t **out) {
   const AnyrtAny *value = operand_value(values, instruction->heap);
   const Tensor *heap = our_tensor(value);
   uint32_t needed = TENSOR_DENSE | TENSOR_WRITABLE;
@@ -43,7 +38,7 @@ static inline bool find_heap(const Instruction *instruction, Values values, int6
          heap->extents[0] >= instruction->heap_size;
 }
 
-static inline bool make_extents(const Instruction *instruction, Values values, bool from_heap,
+ALWAYS_INLINE bool make_extents(const Instruction *instruction, Values values, bool from_heap,
                                 int64_t *out) {
   int64_t *heap = NULL;
   if (from_heap && !find_heap(instruction, values, &heap)) return false;
@@ -89,7 +84,7 @@ static inline bool direct_match_shape(const Instruction *instruction, Values val
 }
 
 // DO_STORAGE, DO_TENSOR or DO_RESHAPE.
-static inline bool direct_allocate(const Instruction *instruction, Values values, bool from_heap,
+ALWAYS_INLINE bool direct_allocate(const Instruction *instruction, Values values, bool from_heap,
                                    DLDevice device) {
   int64_t shape[ANYRT_MAX_RANK];
   size_t ndim = (size_t)instruction->ndim;

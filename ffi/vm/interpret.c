@@ -70,7 +70,8 @@ static int unwind(Run *run, Frame *frame) {
 
 static inline AnyrtAny *gather(const Frame *frame, const Instruction *at, Values values) {
   AnyrtAny *args = values.registers + frame->linked->register_count;
-  for (int32_t i = 0; i < at->count; i++) args[i] = *operand_value(values, at->arguments[i]);
+  for (int32_t i = 0; i < at->count; i++)
+    args[i] = any_read(operand_value(values, at->arguments[i]));
   return args;
 }
 
@@ -90,7 +91,7 @@ static const Linked *invoked(const Run *run, const Instruction *at, Values value
 }
 
 // Calls a kernel directly if its arguments need no care. Returns 1 if they do.
-static inline int call_kernel(const Instruction *at, const AnyrtAny *args, AnyrtAny *result) {
+ALWAYS_INLINE int call_kernel(const Instruction *at, const AnyrtAny *args, AnyrtAny *result) {
   for (int32_t i = 0; i < at->count; i++) {
     if (unlikely(!any_fits_kernel(&args[i]))) return 1;
   }
@@ -101,7 +102,7 @@ static inline int call_kernel(const Instruction *at, const AnyrtAny *args, Anyrt
 }
 
 // Makes a call that is not to bytecode.
-static inline int call(const Run *run, const Instruction *at, const AnyrtAny *args,
+ALWAYS_INLINE int call(const Run *run, const Instruction *at, const AnyrtAny *args,
                        AnyrtAny *result) {
   if (at->action == DO_ENTER)
     return spec_call(&run->vm->linked[at->routine].own->spec, args, at->count, result);
@@ -109,8 +110,8 @@ static inline int call(const Run *run, const Instruction *at, const AnyrtAny *ar
   return status == 1 ? anyrt_function_call(at->callee, args, at->count, result) : status;
 }
 
-static __attribute__((noinline)) int call_observed(const Run *run, const Instruction *at,
-                                                   const AnyrtAny *args, AnyrtAny *result) {
+static NEVER_INLINE int call_observed(const Run *run, const Instruction *at, const AnyrtAny *args,
+                                      AnyrtAny *result) {
   Observer *observer = current_observer;
   observer->before(observer, run->vm->executable->routines[at->routine].name,
                    at->action == DO_KERNEL);
@@ -169,7 +170,7 @@ int interpret(Run *run, const Linked *linked, const AnyrtAny *args, AnyrtAny *re
         continue;
       case DO_ENTER: callee = vm->linked[at->routine].own; break;
       case DO_INVOKE: callee = invoked(run, at, values, &captured); break;
-      case DO_CLEAR: store(values, at++->destination, value); continue;
+      case DO_CLEAR: store(values, at++->destination, anyrt_any_none()); continue;
       case DO_CHECK_TENSOR: done = direct_check_tensor(at, values); break;
       case DO_MATCH_SHAPE: done = direct_match_shape(at, values); break;
       case DO_MAKE_INT: done = direct_make_int(at, values); break;
@@ -203,7 +204,7 @@ int interpret(Run *run, const Linked *linked, const AnyrtAny *args, AnyrtAny *re
     if ((unlikely(observed) ? call_observed(run, at, args, &value) : call(run, at, args, &value)) !=
         0)
       goto fail;
-    store(values, at->destination, value);
+    store(values, at->destination, any_read(&value));
     if (run_check(run) != 0) goto fail;
     at++;
   }

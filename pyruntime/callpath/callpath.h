@@ -12,6 +12,9 @@
 #include "core/value.h"
 #include "entry.h"
 
+// Known to be in this library, so that they are reached with no indirection.
+#pragma GCC visibility push(hidden)
+
 #define bridge anyrt_private_bridge
 
 // A Python object that owns a value. The classes that users see derive from it.
@@ -92,8 +95,9 @@ static inline bool pack_number(PyObject *object, AnyrtAny *out) {
     *out = anyrt_any_int(PyUnstable_Long_CompactValue(number));
 #else
     Py_ssize_t sign = Py_SIZE(object);  // its size in digits too
-    if (unlikely(sign < -1 || sign > 1)) return false;
-    *out = anyrt_any_int(sign ? sign * (int64_t)number->ob_digit[0] : 0);
+    if (unlikely((size_t)(sign + 1) > 2)) return false;
+    // Before 3.11, a zero has no digit to read.
+    *out = anyrt_any_int(PY_MINOR_VERSION >= 11 || sign ? sign * (int64_t)number->ob_digit[0] : 0);
 #endif
     return true;
   }
@@ -101,17 +105,23 @@ static inline bool pack_number(PyObject *object, AnyrtAny *out) {
   return PyFloat_CheckExact(object);
 }
 
+// Likewise for one of our tensors too. The value is borrowed.
+static inline bool pack_simply(PyObject *object, AnyrtAny *out) {
+  if (!Py_IS_TYPE(object, hooks.tensor)) return pack_number(object, out);
+  *out = anyrt_any_of(ANYRT_TENSOR, ((Handle *)object)->value.as.i);
+  return true;
+}
+
 static inline Packed pack(PyObject *object, AnyrtAny *out, AnyrtSpan *span) {
-  if (pack_number(object, out)) return BORROWED;
   if (Py_IS_TYPE(object, ndarray_type)) return pack_ndarray(object, out);
-  if (!Py_IS_TYPE(object, hooks.tensor)) return pack_slowly(object, out, span);
-  *out = ((Handle *)object)->value;
-  return BORROWED;
+  if (PyFunction_Check(object)) return pack_callable(object, out);
+  return pack_simply(object, out) ? BORROWED : pack_slowly(object, out, span);
 }
 
 // Takes `value`, which must be owned.
 static inline PyObject *box(AnyrtAny value) {
   if (value.type == ANYRT_NONE) Py_RETURN_NONE;
+  if (value.type == ANYRT_FLOAT) return PyFloat_FromDouble(value.as.f);
   return value.type == ANYRT_INT ? PyLong_FromLongLong(value.as.i) : box_slowly(value);
 }
 
@@ -124,5 +134,7 @@ static inline bool gil_enter(Gil *gil) {
 static inline void gil_leave(Gil gil) {
   if (gil.taken) gil_give(gil);
 }
+
+#pragma GCC visibility pop
 
 #endif

@@ -10,19 +10,24 @@ static PyObject *carried(const AnyrtError *error) {
   return carries ? context->context : NULL;
 }
 
+// The class for a kind, borrowed; or NULL. Errors that come often are mostly of one kind.
+static PyObject *class_of(AnyrtSpan kind) {
+  static PyTypeObject *last;
+  if (!last || !span_is(kind, last->tp_name))
+    last = (PyTypeObject *)PyDict_GetItemString(hooks.error_classes, kind.data);
+  return (PyObject *)last;
+}
+
 PyObject *exception_from_error(const AnyrtError *error) {
   if (carried(error)) return Py_NewRef(carried(error));
-  PyObject *kind = decode(error->kind), *message = decode(error->message), *exception = NULL;
-  PyObject *class =
-      kind && message && !error->context ? PyDict_GetItem(hooks.error_classes, kind) : NULL;
-  if (class) {
-    exception = PyObject_CallOneArg(class, message);
-  } else if (kind && message) {
-    AnyrtAny context = anyrt_any_object(error->context);
-    exception = PyObject_CallFunction(hooks.make_error, "OON", kind, message, box_copy(&context));
-  }
-  Py_XDECREF(kind);
-  Py_XDECREF(message);
+  PyObject *message = decode(error->message),
+           *class = error->context ? NULL : class_of(error->kind);
+  if (!message) return NULL;
+  AnyrtAny context = anyrt_any_object(error->context);
+  PyObject *exception = class ? PyObject_CallOneArg(class, message)
+                              : PyObject_CallFunction(hooks.make_error, "NON", decode(error->kind),
+                                                      message, box_copy(&context));
+  Py_DECREF(message);
   return exception;
 }
 

@@ -1,5 +1,6 @@
 // Calls from Python to native functions, and from native code to Python callables.
 #include "callpath.h"
+#include "core/call.h"
 #include "core/shadow.h"
 
 #define FEW 8  // arguments that fit on the stack
@@ -15,7 +16,7 @@ typedef struct Slot {
   Packed packed;
 } Slot;
 
-static inline void drop_arguments(AnyrtAny *values, const Slot *slots, Py_ssize_t count) {
+ALWAYS_INLINE void drop_arguments(AnyrtAny *values, const Slot *slots, Py_ssize_t count) {
   for (Py_ssize_t i = 0; i < count; i++) {
     if (slots[i].packed == SPARE_TENSOR)
       tensor_put_back(values[i].as.tensor);
@@ -38,32 +39,42 @@ static PyObject *blame_argument(PyObject *self, AnyrtAny *values, const Slot *sl
   return NULL;
 }
 
-static inline __attribute__((always_inline)) PyObject *call(PyObject *self, PyObject *const *args,
-                                                            Py_ssize_t count, AnyrtAny *values,
-                                                            Slot *slots) {
-  const FunctionHandle *function = (const FunctionHandle *)self;
+ALWAYS_INLINE int call_native(PyObject *self, const AnyrtAny *values, Py_ssize_t count,
+                              AnyrtAny *result) {
+  AnyrtFunction *function = ((const Handle *)self)->value.as.function;
+  if (likely(((const FunctionHandle *)self)->quick)) {  // so it is ours
+    const FunctionSpec *spec = &((const Function *)function)->spec;
+    if (call_is_plain(spec, values, (int32_t)count))
+      return call_run(spec, values, (int32_t)count, NULL, result);
+    return anyrt_function_call(function, values, (int32_t)count, result);
+  }
+  PyThreadState *state = PyEval_SaveThread();
+  int status = anyrt_function_call(function, values, (int32_t)count, result);
+  PyEval_RestoreThread(state);
+  return status;
+}
+
+ALWAYS_INLINE PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                             AnyrtAny *values, Slot *slots) {
   int held = BORROWED;
   for (Py_ssize_t i = 0; i < count; i++) {
-    slots[i].packed = pack(args[i], &values[i], &slots[i].span);
-    if (unlikely(slots[i].packed == PACK_FAILED)) return blame_argument(self, values, slots, i);
-    held |= slots[i].packed;
+    Packed packed = slots[i].packed = pack(args[i], &values[i], &slots[i].span);
+    if (unlikely(packed == PACK_FAILED)) return blame_argument(self, values, slots, i);
+    held |= packed;
   }
   AnyrtAny result;
-  PyThreadState *state = function->quick ? NULL : PyEval_SaveThread();
-  int status =
-      anyrt_function_call(function->base.value.as.function, values, (int32_t)count, &result);
-  if (state) PyEval_RestoreThread(state);
-  if (unlikely(status != 0)) {
+  if (unlikely(call_native(self, values, count, &result) != 0)) {
     AnyrtError *error = anyrt_error_fetch();  // dropping an argument may run code that raises
     drop_arguments(values, slots, count);
     anyrt_error_raise_take(error);
     return raise_native_error();
   }
   if (held) drop_arguments(values, slots, count);
-  return box(result);
+  return box(any_read(&result));
 }
 
-static PyObject *call_with_many(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+static NEVER_INLINE PyObject *call_with_many(PyObject *self, PyObject *const *args,
+                                             Py_ssize_t count) {
   if (count > INT32_MAX) return PyErr_Format(PyExc_TypeError, "too many arguments");
   AnyrtAny *values = PyMem_Malloc((size_t)count * (sizeof(AnyrtAny) + sizeof(Slot)) + 1);
   if (!values) return PyErr_NoMemory();
@@ -85,8 +96,8 @@ static PyObject *call_with_keywords(PyObject *self, PyObject *const *args, Py_ss
   return result;
 }
 
-static PyObject *vectorcall(PyObject *self, PyObject *const *args, size_t flagged_count,
-                            PyObject *names) {
+static NEVER_INLINE PyObject *call_with_any(PyObject *self, PyObject *const *args,
+                                            size_t flagged_count, PyObject *names) {
   Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
   if (unlikely(names)) return call_with_keywords(self, args, count, names);
   if (unlikely(count > FEW)) return call_with_many(self, args, count);
@@ -95,16 +106,25 @@ static PyObject *vectorcall(PyObject *self, PyObject *const *args, size_t flagge
   return call(self, args, count, values, slots);
 }
 
-// object_is_ours, from outside the library.
-static const Function *ours(const AnyrtFunction *function) {
-  return function->object.deleter == bridge.object_delete ? (const Function *)function : NULL;
+// Numbers and our own tensors leave nothing to drop afterwards, which makes for a shorter path.
+static PyObject *vectorcall(PyObject *self, PyObject *const *args, size_t flagged_count,
+                            PyObject *names) {
+  Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+  if (unlikely(names || count > FEW)) return call_with_any(self, args, flagged_count, names);
+  AnyrtAny values[FEW], result;
+  for (Py_ssize_t i = 0; i < count; i++) {
+    if (!pack_simply(args[i], &values[i])) return call_with_any(self, args, flagged_count, names);
+  }
+  return likely(call_native(self, values, count, &result) == 0) ? box(any_read(&result))
+                                                                : raise_native_error();
 }
 
 PyObject *function_handle_new(AnyrtAny value) {
   FunctionHandle *handle = (FunctionHandle *)handle_new(hooks.function, value);
   if (!handle) return NULL;
   handle->vectorcall = vectorcall;
-  handle->quick = ours(value.as.function) && (ours(value.as.function)->spec.flags & ANYRT_QUICK);
+  handle->quick =
+      function_of(value.as.function) && (function_of(value.as.function)->spec.flags & ANYRT_QUICK);
   return (PyObject *)handle;
 }
 
@@ -127,13 +147,17 @@ PyTypeObject FunctionType = {
 };
 // clang-format on
 
-static int call_holding_gil(PyObject *callable, const AnyrtAny *args, int32_t count,
-                            AnyrtAny *result) {
+static inline PyObject *box_borrowed(const AnyrtAny *value) {
+  return value->type < ANYRT_DLTENSOR ? box(any_read(value)) : box_copy(value);
+}
+
+static inline int call_holding_gil(PyObject *callable, const AnyrtAny *args, int32_t count,
+                                   AnyrtAny *result) {
   PyObject *few[FEW],
       **objects = count <= FEW ? few : PyMem_Malloc((size_t)count * sizeof(PyObject *));
   if (!objects) return PyErr_NoMemory(), raise_python_error();
   int32_t done = 0;
-  while (done < count && (objects[done] = box_copy(&args[done]))) done++;
+  while (done < count && (objects[done] = box_borrowed(&args[done]))) done++;
   PyObject *returned =
       done == count ? PyObject_Vectorcall(callable, objects, (size_t)count, NULL) : NULL;
   int status = returned && (pack_number(returned, result) || pack_owned(returned, result) == 0)
@@ -146,8 +170,8 @@ static int call_holding_gil(PyObject *callable, const AnyrtAny *args, int32_t co
 }
 
 // Python could keep a bare DLTensor beyond the call, so it gets a shadow.
-static int call_with_shadows(PyObject *callable, const AnyrtAny *args, int32_t count,
-                             AnyrtAny *result) {
+static NEVER_INLINE int call_with_shadows(PyObject *callable, const AnyrtAny *args, int32_t count,
+                                          AnyrtAny *result) {
   Shadows shadows;
   ANYRT_TRY(bridge.shadows_new(args, count, &shadows));
   int status = 0;
@@ -175,12 +199,13 @@ const AnyrtBody python_body = call_python;
 static const char anonymous[] = "<Python callable>";
 
 PyObject *function_callable(const AnyrtFunction *function) {
-  return ours(function) && ours(function)->spec.body == call_python ? ours(function)->spec.context
-                                                                    : NULL;
+  return function_of(function) && function_of(function)->spec.body == call_python
+             ? function_of(function)->spec.context
+             : NULL;
 }
 
 bool is_anonymous(const AnyrtFunction *function) {
-  return function_callable(function) && ours(function)->spec.name == anonymous;
+  return function_callable(function) && function_of(function)->spec.name == anonymous;
 }
 
 // Most callees do not keep a callback, so its wrapper is used again. The GIL guards the spares.

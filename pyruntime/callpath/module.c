@@ -3,6 +3,13 @@
 
 struct Hooks hooks;
 
+// Python tracks the instances of every class that it defines. These have no slots and so can be in
+// no cycle that the collector could see. None exists yet.
+static void skip_collector(PyTypeObject *type) {
+  type->tp_flags &= ~Py_TPFLAGS_HAVE_GC;
+  type->tp_free = PyObject_Free;
+}
+
 static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!PyArg_ParseTuple(args, "O!O!O!O!OOO!OO", &PyType_Type, &hooks.function, &PyType_Type,
                         &hooks.tensor, &PyType_Type, &hooks.array, &PyType_Type, &hooks.shape,
@@ -12,6 +19,8 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
   }
   Py_INCREF(args);                                         // for good
   hooks.function->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;  // not inherited before Python 3.12
+  skip_collector(hooks.tensor);
+  skip_collector(hooks.array);
   Py_RETURN_NONE;
 }
 

@@ -13,9 +13,10 @@ const struct Format formats[NPY_HALF + 1] = {
 };
 
 int format_of(DLDataType dtype) {
-  for (int number = 0; number <= NPY_HALF; number++) {
-    if (formats[number].dtype.bits && anyrt_dtype_equal(formats[number].dtype, dtype))
-      return number;
+  static int last;  // most programs use few dtypes; the GIL guards it
+  for (int tries = 0; tries <= NPY_HALF; tries++, last = last == NPY_HALF ? 0 : last + 1) {
+    bool twin = last == NPY_LONGLONG || last == NPY_ULONGLONG;  // of NPY_LONG and NPY_ULONG
+    if (anyrt_dtype_equal(formats[last].dtype, dtype) && dtype.bits && !twin) return last;
   }
   return -1;
 }
@@ -29,15 +30,16 @@ PyObject *numpy_view(PyObject *owner, const AnyrtTensor *tensor, PyObject *dtype
   if (!numpy_import()) return NULL;
   const DLTensor *dl = &tensor->dl;
   npy_intp strides[ANYRT_MAX_RANK];
-  for (int32_t i = 0; dl->strides && i < dl->ndim && i < ANYRT_MAX_RANK; i++)
+  bool strided = !dltensor_is_row_major(dl);  // NumPy is quicker without strides
+  for (int32_t i = 0; strided && i < dl->ndim && i < ANYRT_MAX_RANK; i++)
     strides[i] = dl->strides[i] * anyrt_dtype_size(dl->dtype);
   PyArray_Descr *descriptor =
       dtype ? (PyArray_Descr *)Py_NewRef(dtype) : PyArray_DescrFromType(format_of(dl->dtype));
   static char nothing[1];  // given NULL, NumPy would allocate
-  PyObject *array = PyArray_NewFromDescr(
-      ndarray_type, descriptor, dl->ndim, dl->shape, dl->strides ? strides : NULL,
-      dl->data ? (char *)dl->data + dl->byte_offset : nothing,
-      anyrt_tensor_is_read_only(tensor) ? 0 : NPY_ARRAY_WRITEABLE, NULL);
+  PyObject *array =
+      PyArray_NewFromDescr(ndarray_type, descriptor, dl->ndim, dl->shape, strided ? strides : NULL,
+                           dl->data ? (char *)dl->data + dl->byte_offset : nothing,
+                           anyrt_tensor_is_read_only(tensor) ? 0 : NPY_ARRAY_WRITEABLE, NULL);
   if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) != 0)
     Py_CLEAR(array);
   return array;

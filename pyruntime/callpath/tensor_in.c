@@ -26,48 +26,60 @@ void tensor_put_back(AnyrtTensor *tensor) {
   Py_DECREF(spare->context);
 }
 
-// Wraps memory that `owner` keeps alive.
-static inline __attribute__((always_inline)) Packed wrap(PyObject *owner, const DLTensor *source,
-                                                         bool writable, AnyrtAny *out) {
-  uint32_t access = writable ? TENSOR_ACCESS : 0;
-  int64_t bytes = 0;
-  uint32_t traits = dltensor_traits(source, &bytes);
-  if (unlikely(!traits || source->ndim > SPARE_RANK)) {
-    AnyrtTensor *tensor;
-    if (bridge.tensor_wrap(source, access, Py_NewRef(owner), release_python, NULL, &tensor) != 0)
-      return raise_native_error(), PACK_FAILED;
-    *out = anyrt_any_object(tensor);
-    return OWNED;
-  }
+static NEVER_INLINE Packed wrap_anew(PyObject *owner, const DLTensor *source, uint32_t access,
+                                     AnyrtAny *out) {
+  AnyrtTensor *tensor;
+  if (bridge.tensor_wrap(source, access, Py_NewRef(owner), release_python, NULL, &tensor) != 0)
+    return raise_native_error(), PACK_FAILED;
+  *out = anyrt_any_object(tensor);
+  return OWNED;
+}
+
+// Wraps the dense elements that `owner` keeps alive. `source` has no strides and no offset.
+ALWAYS_INLINE Packed wrap(PyObject *owner, const DLTensor *source, bool writable, AnyrtAny *out) {
+  uint32_t traits = writable ? TENSOR_ACCESS : 0;
   Tensor *tensor = likely(spare_tensor_count) ? spares[--spare_tensor_count] : new_spare();
-  if (!tensor) return PACK_FAILED;
-  tensor_describe(tensor, source);
-  tensor->traits = traits | access | TENSOR_PLAIN;
-  tensor->bytes = bytes;
+  if (unlikely(!tensor)) return PACK_FAILED;
+  tensor->bytes = tensor_describe(tensor, source) * (source->dtype.bits / 8);
+  traits |= address_traits(tensor->bytes ? (uintptr_t)source->data : 0, source->dtype);
+  tensor->traits = traits | TENSOR_VALID | TENSOR_PLAIN;
   tensor->context = Py_NewRef(owner);
   tensor->destroy = release_python;
   *out = anyrt_any_of(ANYRT_TENSOR, (intptr_t)tensor);
   return SPARE_TENSOR;
 }
 
-Packed pack_ndarray(PyObject *object, AnyrtAny *out) {
-  PyArrayObject *array = (PyArrayObject *)object;
-  int number = PyArray_TYPE(array), ndim = PyArray_NDIM(array);
-  if (unlikely(number > NPY_HALF || !formats[number].dtype.bits || !PyArray_ISNOTSWAPPED(array)))
-    return pack_through_hook(object, out);
+static inline DLTensor describe_ndarray(PyArrayObject *array, int64_t *strides) {
+  return (DLTensor){PyArray_DATA(array),
+                    ANYRT_CPU,
+                    PyArray_NDIM(array),
+                    formats[PyArray_TYPE(array)].dtype,
+                    PyArray_DIMS(array),
+                    strides,
+                    0};
+}
+
+static NEVER_INLINE Packed pack_strided(PyArrayObject *array, AnyrtAny *out) {
   int64_t strides[ANYRT_MAX_RANK];
-  DLTensor source = {PyArray_DATA(array), ANYRT_CPU, ndim, formats[number].dtype,
-                     PyArray_DIMS(array), NULL,      0};
-  if (likely(PyArray_IS_C_CONTIGUOUS(array)))
-    return wrap(object, &source, PyArray_ISWRITEABLE(array), out);
+  DLTensor source = describe_ndarray(array, strides);
   int64_t size = anyrt_dtype_size(source.dtype);
-  for (int i = 0; i < ndim; i++) {
+  for (int i = 0; i < source.ndim; i++) {
     // As in a field of a structured array. DLPack counts strides in elements.
-    if (PyArray_STRIDE(array, i) % size && PyArray_DIM(array, i) > 1)
-      return pack_through_hook(object, out);
+    if (PyArray_STRIDE(array, i) % size && source.shape[i] > 1)
+      return pack_through_hook((PyObject *)array, out);
     strides[i] = PyArray_STRIDE(array, i) / size;
   }
-  source.strides = strides;
+  return wrap_anew((PyObject *)array, &source, PyArray_ISWRITEABLE(array) ? TENSOR_ACCESS : 0, out);
+}
+
+Packed pack_ndarray(PyObject *object, AnyrtAny *out) {
+  PyArrayObject *array = (PyArrayObject *)object;
+  int number = PyArray_TYPE(array);
+  if (unlikely(number > NPY_HALF || !formats[number].dtype.bits || !PyArray_ISNOTSWAPPED(array)))
+    return pack_through_hook(object, out);
+  if (unlikely(!PyArray_IS_C_CONTIGUOUS(array) || PyArray_NDIM(array) > SPARE_RANK))
+    return pack_strided(array, out);
+  DLTensor source = describe_ndarray(array, NULL);
   return wrap(object, &source, PyArray_ISWRITEABLE(array), out);
 }
 
@@ -120,7 +132,11 @@ static bool pack_torch(PyObject *object, AnyrtAny *out, Packed *packed) {
   if (negated != Py_False || torch_table->dltensor_from_py_object_no_sync(object, &source) != 0)
     return PyErr_Clear(), false;
   if (source.device.device_type != kDLCPU || source.dtype.code == kDLComplex) return false;
-  *packed = wrap(object, &source, true, out);
+  bool plain = source.data && !source.byte_offset && source.ndim <= SPARE_RANK &&
+               source.dtype.lanes == 1 && source.dtype.bits >= 8 && dltensor_is_row_major(&source);
+  if (plain) source.strides = NULL;
+  *packed =
+      plain ? wrap(object, &source, true, out) : wrap_anew(object, &source, TENSOR_ACCESS, out);
   return true;
 }
 

@@ -20,8 +20,9 @@ static Packed pack_int(PyObject *object, AnyrtAny *out) {
 }
 
 static Packed pack_string(PyObject *object, AnyrtAny *out) {
-  Py_ssize_t size;
-  const char *text = PyUnicode_AsUTF8AndSize(object, &size);
+  Py_ssize_t size = PyUnicode_GET_LENGTH(object);
+  const char *text = PyUnicode_IS_COMPACT_ASCII(object) ? PyUnicode_DATA(object)
+                                                        : PyUnicode_AsUTF8AndSize(object, &size);
   if (likely(text && strlen(text) == (size_t)size)) {
     *out = anyrt_any_string(text);
     return BORROWED;
@@ -44,26 +45,40 @@ static bool enter_container(void) {
   return false;
 }
 
-// Packs a list or a tuple. A hook may run any code, so a list is measured again for each item.
+// Packs items for as long as they are numbers, and returns how many that was.
+static NEVER_INLINE Py_ssize_t pack_numbers(PyObject *const *items, Py_ssize_t size,
+                                            AnyrtAny *restrict out) {
+  Py_ssize_t i = 0;
+  while (i < size && likely(pack_number(items[i], &out[i]))) i++;
+  return i;
+}
+
+// A hook may run any code, so a list is measured again after each item.
+static int pack_rest(PyObject *sequence, Py_ssize_t start, AnyrtArray *array) {
+  if (!enter_container()) return -1;
+  int status = 0;
+  for (Py_ssize_t i = start, size = (Py_ssize_t)array->size; i < size && status == 0; i++) {
+    PyObject *item = Py_NewRef(PySequence_Fast_ITEMS(sequence)[i]);
+    status = pack_owned(item, &array->values[i]);
+    Py_DECREF(item);
+    if (status == 0 && PySequence_Fast_GET_SIZE(sequence) != size) {
+      PyErr_SetString(PyExc_RuntimeError, "a list changed size while it was being converted");
+      status = -1;
+    }
+  }
+  depth--;
+  return status;
+}
+
+// Packs a list or a tuple.
 static AnyrtArray *pack_items(PyObject *sequence) {
   AnyrtArray *array;
   Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence);
   if (made(anyrt_array_new((size_t)size, &array)) == PACK_FAILED) return NULL;
-  bool entered = enter_container(), failed = !entered;
-  for (Py_ssize_t i = 0; i < size && !failed; i++) {
-    PyObject *item = PySequence_Fast_ITEMS(sequence)[i];
-    if (likely(pack_number(item, &array->values[i]))) continue;
-    Py_INCREF(item);
-    failed = pack_owned(item, &array->values[i]);
-    Py_DECREF(item);
-    if (!failed && PySequence_Fast_GET_SIZE(sequence) != size) {
-      failed =
-          !PyErr_Format(PyExc_RuntimeError, "a list changed size while it was being converted");
-    }
-  }
-  depth -= entered;
-  if (failed) anyrt_release(array);
-  return failed ? NULL : array;
+  Py_ssize_t done = pack_numbers(PySequence_Fast_ITEMS(sequence), size, array->values);
+  if (done == size || pack_rest(sequence, done, array) == 0) return array;
+  anyrt_release(array);
+  return NULL;
 }
 
 static Packed pack_sequence(PyObject *sequence, AnyrtAny *out) {
@@ -115,8 +130,7 @@ Packed pack_through_hook(PyObject *object, AnyrtAny *out) {
 Packed pack_slowly(PyObject *object, AnyrtAny *out, AnyrtSpan *span) {
   PyTypeObject *type = Py_TYPE(object);
   if (type == &PyUnicode_Type) return pack_string(object, out);
-  if (type == &PyFunction_Type || type == &PyMethod_Type || type == &PyCFunction_Type)
-    return pack_callable(object, out);
+  if (type == &PyMethod_Type || type == &PyCFunction_Type) return pack_callable(object, out);
   if (type == &PyList_Type || type == &PyTuple_Type) return pack_sequence(object, out);
   if (type == &PyLong_Type) return pack_int(object, out);
   if (type == &PyDict_Type) return pack_dict(object, out);
@@ -181,7 +195,6 @@ static PyObject *plain(const AnyrtAny *value) {
   }
   switch (value->type) {
     case ANYRT_BOOL: return PyBool_FromLong(value->as.i != 0);
-    case ANYRT_FLOAT: return PyFloat_FromDouble(value->as.f);
     case ANYRT_SHAPE: return box_shape(value->as.shape);
     case ANYRT_ERROR: return exception_from_error(value->as.pointer);
     case TYPE_PYTHON: return Py_NewRef(((const Opaque *)value->as.object)->context);
@@ -199,6 +212,11 @@ static PyObject *wrap(AnyrtAny value) {
 
 PyObject *box_slowly(AnyrtAny value) {
   if (value.type == ANYRT_TENSOR) return handle_new(hooks.tensor, value);
+  if (value.type == ANYRT_STRING) {
+    PyObject *text = decode(((const String *)value.as.object)->content);
+    anyrt_release(value.as.object);
+    return text;
+  }
   if (any_is_array(&value)) return handle_new(hooks.array, value);
   PyObject *object = plain(&value);
   if (!object && !PyErr_Occurred()) return wrap(value);

@@ -65,7 +65,7 @@ static inline DLDataType anyrt_dtype(DLDataTypeCode code, uint8_t bits) {
 }
 
 static inline bool anyrt_dtype_equal(DLDataType a, DLDataType b) {
-  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+  return __builtin_memcmp(&a, &b, sizeof a) == 0;
 }
 
 // The bytes that one element takes. Elements narrower than a byte are padded to one.

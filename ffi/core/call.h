@@ -1,0 +1,66 @@
+// The plain path of a call. It is inline, so that the Python extension takes it with no extra call.
+#ifndef ANYRT_CORE_CALL_H_
+#define ANYRT_CORE_CALL_H_
+
+#include "core/function.h"
+
+static inline const Node *next_parameter(const Node *parameter) {
+  return parameter->flags & NODE_VARIADIC ? parameter : parameter->next;
+}
+
+// A small int, given by mistake, is no address.
+static inline bool points_somewhere(const AnyrtAny *value) {
+  return (uintptr_t)value->as.pointer >= 4096;
+}
+
+static inline bool points_to_its_type(const AnyrtAny *value) {
+  return points_somewhere(value) && value->as.object->type == value->type;
+}
+
+// Makes an owned value of the declared type from what a body returned, which it consumes.
+int call_finish(const FunctionSpec *spec, AnyrtAny *value, Scope *scope, AnyrtAny *out)
+    SHARED_AS("call_finish");
+
+// Whether the body can have the arguments as they are. With no `scope`, only the plain cases count.
+ALWAYS_INLINE bool arguments_fit(const Node *signature, const AnyrtAny *args, int32_t count,
+                                 Scope *scope) {
+  const Node *parameter = signature->first;
+  for (int32_t i = 0; i < count; i++, parameter = next_parameter(parameter)) {
+    if (unlikely(!parameter)) return false;
+    if (likely(type_fits_plainly(parameter, &args[i]))) continue;
+    if (!scope || type_fit(parameter, &args[i], scope) != FIT_AS_IS || scope->deferred)
+      return false;
+  }
+  return likely(!parameter) || (parameter->flags & NODE_VARIADIC);
+}
+
+ALWAYS_INLINE bool call_may_be_plain(const FunctionSpec *spec, int32_t count) {
+  return likely(!thread_stack_may_be_low() && (uint32_t)count <= ANYRT_MAX_ARGUMENTS &&
+                !(spec->flags & (FUNCTION_FOREIGN | FUNCTION_KERNEL)));
+}
+
+// Whether call_run is all that the call needs.
+ALWAYS_INLINE bool call_is_plain(const FunctionSpec *spec, const AnyrtAny *args, int32_t count) {
+  return call_may_be_plain(spec, count) &&
+         (!spec->signature || arguments_fit(spec->signature, args, count, NULL));
+}
+
+// Runs the body on arguments that have been checked. `scope` may be NULL if they bound no symbol.
+ALWAYS_INLINE int call_run(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
+                           Scope *scope, AnyrtAny *result) {
+  uint64_t raised = this_thread.raised;
+  AnyrtAny value = anyrt_any_none();
+  int status = spec->body(spec->context, args, count, &value);
+  if (unlikely(status != 0)) return spec_failed(spec, status, raised);
+  bool sound =
+      likely((uint32_t)value.type <= ANYRT_DEVICE) ||
+      (value.type >= ANYRT_OBJECT && value.type != ANYRT_ERROR && points_to_its_type(&value));
+  if (unlikely(!sound ||
+               (spec->signature && !type_fits_plainly(spec->signature->result, &value)))) {
+    return call_finish(spec, &value, scope, result);
+  }
+  *result = anyrt_any_of(value.type, value.as.i);
+  return 0;
+}
+
+#endif
