@@ -7,7 +7,7 @@ import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import cycle
 from operator import getitem
 from typing import Any
@@ -97,12 +97,18 @@ def parallel(
     shipped = client.submit(bytes, content, key=f"anyrt-function-{digest}")
     count = len(types) if several else None
 
+    @cache
+    def copy_on(worker: str | None) -> Future:
+        """Dask drops spare replicas between calls, so each worker gets a key of its own."""
+        place = {"workers": worker, "allow_other_workers": worker is not None}
+        return client.submit(bytes, shipped, key=f"{shipped.key}-on-{worker}", **place)
+
     def run(*args: object) -> DTensor | tuple[DTensor, ...]:
         mesh = _common_mesh(args, types)
         columns: list[list[Future]] = [[] for _ in types]
         for index, place in zip(range(math.prod(mesh)), _places(client), strict=False):
             parts = [arg.parts[index] if isinstance(arg, DTensor) else arg for arg in args]
-            results = client.submit(_run, shipped, count, *parts, **place)
+            results = client.submit(_run, copy_on(place["workers"]), count, *parts, **place)
             for position, column in enumerate(columns):
                 column.append(client.submit(getitem, results, position, **place))
         tensors = tuple(map(DTensor, types, map(tuple, columns)))

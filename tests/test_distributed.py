@@ -81,6 +81,7 @@ def test_a_model_is_sent_and_linked_once_per_worker(client):
     for _ in range(4):
         tensor = step(tensor)
         assert tensor.gather().tolist() == list(range(9))
+        client.amm.run_once()  # which drops spare replicas, as it does every two seconds
     assert client.run(links) == {worker: count + 1 for worker, count in before.items()}
     for keys in client.run(received).values():
         shipments = [key for key in keys if key.startswith("anyrt-function")]
