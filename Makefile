@@ -8,7 +8,7 @@ C_SOURCES := $(shell find ffi builtins_c pyruntime cmake -name '*.[ch]' -o -name
 C_FILES = $(shell find . \( -name '.?*' -o -name build \) -prune -o \
                          \( -name '*.[ch]' -o -name '*.cc' \) -print)
 
-.PHONY: demo test lint format develop clean
+.PHONY: demo test bench lint format develop clean
 
 demo: $(VENV)/installed
 	python examples/voice_activity/demo.py $(if $(WAV),"$$WAV")
@@ -17,6 +17,10 @@ test: develop
 	pytest $(ARGS)
 
 -include tests/*.mk
+
+bench: develop $(VENV)/models
+	$(PIP) matplotlib
+	python benchmarks/run.py $(ARGS)
 
 lint: develop
 	ruff check .
