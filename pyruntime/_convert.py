@@ -24,7 +24,9 @@ def _from_ndarray(array: Any) -> object:
     if type(array) is not np.ndarray:
         return array.view(np.ndarray)
     try:
-        dtype = DataType(array.dtype) if array.dtype.char not in "gG" else None
+        dtype = (
+            None if array.dtype.type in (np.longdouble, np.clongdouble) else DataType(array.dtype)
+        )
     except ValueError:
         dtype = None
     if dtype is None or array.dtype.names is not None:

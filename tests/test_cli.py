@@ -69,7 +69,8 @@ def test_inspect_shows_a_model(anyrt, model):
 
 def test_inspect_runs_none_of_a_plugin(anyrt):
     path = rt.build(
-        "#include <anyrt/plugin.h>\n__attribute__((constructor)) void stop(void) { __builtin_trap(); }\n"
+        "#include <anyrt/plugin.h>\n"
+        "__attribute__((constructor)) void stop(void) { __builtin_trap(); }\n"
         'ANYRT_FUNCTION(Int, f, (Int, x, 2)) { return 0; } ANYRT_DESCRIBE(f, ANYRT_PURE, "Doc.");\n'
         "ANYRT_PLUGIN(trap, f);"
     )

@@ -66,7 +66,7 @@ def test_a_kernel_called_directly_writes_back_to_any_layout():
     with pytest.raises(ValueError, match="add writes to argument 3, which is read-only"):
         add(ones, ones, ones)
     assert ones.max() == 1
-    with pytest.raises(TypeError, match="argument 2 expects a tensor or a number, got ffi.Array"):
+    with pytest.raises(TypeError, match=r"argument 2 expects a tensor or a number, got ffi\.Array"):
         add(out, [1], out)
 
 
@@ -96,7 +96,8 @@ def test_one_link_error_lists_everything_that_is_missing(no_leaks, register):
         "  my.preprocess, called by main\n"
         "    did you mean my.pre_process (registry, from Python)?\n"
         "  my.postprocess, called by main and decode\n"
-        f"searched: kernels of {label} (0), global registry ({len(rt.list_functions())}), functions of the executable (2)\n"
+        f"searched: kernels of {label} (0), global registry ({len(rt.list_functions())}), "
+        "functions of the executable (2)\n"
         "Load a plugin that provides them, or register them, before creating the VM."
     )
     register("my.preprocess", abs)
@@ -112,7 +113,8 @@ def test_a_c_host_gets_the_same_link_report(tmp_path):
         int main(void) {
           AnyrtModule *module;
           AnyrtVm *vm;
-          if (anyrt_module_load("gaps.vmexec", &module) || !anyrt_vm_new(module, NULL, &vm)) return 1;
+          ANYRT_TRY(anyrt_module_load("gaps.vmexec", &module));
+          if (anyrt_vm_new(module, NULL, &vm) == 0) return 1;
           printf("%s: %s\\n", anyrt_error_kind(), anyrt_error_message());
         }
     """)

@@ -14,8 +14,9 @@ from support import aligned, forwarder
 import pyruntime as rt
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
-DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
-NARROW = ["bfloat16", "float8_e4m3fn", "float8_e5m2"]
+DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+DTYPES += " float16 float32 float64 complex64 complex128"
+NARROW = ["bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"]
 
 
 def read_only(source):

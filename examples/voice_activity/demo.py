@@ -83,6 +83,7 @@ def main() -> int:
     for start, end in found:
         print(f"  {start:8.2f} s to {end:8.2f} s")
     print(f"{rate:,.0f} chunks per second, {rate * CHUNK_SECONDS:.0f} times real time")
+    print(f"the compiled model is {model}")
     if not given:
         difference = np.abs(score_in_c(plugin, model, wav) - scores).max()
         print(f"score.c, with no Python, gives the same scores to within {difference:.0e}")

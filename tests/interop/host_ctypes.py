@@ -116,7 +116,8 @@ def items_of(value):
 def show(value, last):
     span = lib.anyrt_any_span(c.byref(value))
     if span.data:
-        return f"{'string' if value.type in (11, 65) else 'bytes'}:{c.string_at(span.data, span.size).decode()}"
+        kind = "string" if value.type in (11, 65) else "bytes"
+        return f"{kind}:{c.string_at(span.data, span.size).decode()}"
     if 69 <= value.type <= 72:
         items = items_of(value)
         kind = ("shape", "tensor", "array", "map")[value.type - 69]
@@ -124,9 +125,8 @@ def show(value, last):
     if value.type > 6:
         return "same" if value.bits == last else "another object"
     bits, (real,) = value.bits, struct.unpack("d", struct.pack("q", value.bits))
-    return f"none: int:{bits} bool:{bits} float:{real} pointer:{bits} dtype:{bits >> 8 & 255} device:{bits >> 32}".split()[
-        value.type
-    ]
+    contents = "", bits, bits, real, bits, bits >> 8 & 255, bits >> 32
+    return f"{list(MAKE)[value.type]}:{contents[value.type]}"
 
 
 new(lib.anyrt_module_load, sys.argv[1].encode())

@@ -42,8 +42,17 @@ ANYRT_PACKED_FUNCTION(call_named, "(name: str, *args: Any) -> Any") {
   return status;
 }
 
-// Passes its tensors on as bare DLTensors with no strides, as a kernel would.
-ANYRT_PACKED_FUNCTION(call_bare, "(function: Function, *args: Tensor[dense] | Any) -> Any") {
+static bool is_row_major(const DLTensor *tensor) {
+  int64_t step = 1;
+  for (int32_t i = tensor->ndim; i-- > 0; step *= tensor->shape[i]) {
+    if (tensor->strides[i] != step) return false;
+  }
+  return true;
+}
+
+// Passes its tensors on as bare DLTensors with an offset. Dense ones get no strides, as from a
+// kernel.
+ANYRT_PACKED_FUNCTION(call_bare, "(function: Function, *args: Any) -> Any") {
   AnyrtAny bare[16];
   DLTensor tensors[16];
   for (int32_t i = 1; i < count && i < 16; i++) {
@@ -51,7 +60,7 @@ ANYRT_PACKED_FUNCTION(call_bare, "(function: Function, *args: Tensor[dense] | An
     bare[i] = tensor ? anyrt_any_dltensor(&tensors[i]) : args[i];
     if (!tensor) continue;
     tensors[i] = *tensor;
-    tensors[i].strides = NULL;
+    if (is_row_major(tensor)) tensors[i].strides = NULL;
     tensors[i].data = (char *)tensor->data - 8;
     tensors[i].byte_offset = 8;
   }
