@@ -6,8 +6,9 @@
 
 _Thread_local Thread this_thread = {.stack_limit = UINTPTR_MAX};
 
-// Room for the deepest work that runs without a check: a kernel's frame, or formatting an error.
-#define STACK_RESERVE ((size_t)64 << 10)
+// Room for the deepest work that runs without a check: a kernel's frame, or parsing, casting or
+// printing something nested to the limit, which takes about 90 KiB, and more under a sanitizer.
+#define STACK_RESERVE ((size_t)256 << 10)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;

@@ -130,7 +130,13 @@ def seeds(target):
     if target == "blob":
         return [_blob((b"relax.VMExecutable", code), (b"cuda", b"ptx")) for code in programs()]
     if target == "executable":
-        return [*programs(), _payload(models.compiled("tiny_rnn_native"))]
+        loops = bc.Goto(0), bc.If(r(0), 0)
+        endless = [Assembler().function("main", [], loop, bc.Goto(-1)).code for loop in loops]
+        return [
+            *programs(),
+            *(code.to_bytes() for code in endless),
+            _payload(models.compiled("tiny_rnn_native")),
+        ]
     if target == "type":
         return [text.encode() + b"\0" + _noise(i, 64) for i, text in enumerate(TYPES)]
     return [_noise(i, 128) for i in range(200)]
