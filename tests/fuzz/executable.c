@@ -1,5 +1,6 @@
 // An executable is read, verified, linked and run. A run that ignores the watchdog is a timeout.
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/time.h>
 
 #include "bridge/bridge.h"
@@ -22,6 +23,22 @@ int LLVMFuzzerInitialize(void) {
   REQUIRE(sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = cancel, .sa_flags = SA_RESTART},
                     NULL) == 0);
   return setitimer(ITIMER_VIRTUAL, &(struct itimerval){period, period}, NULL);
+}
+
+size_t LLVMFuzzerMutate(char *data, size_t size, size_t most);
+
+// Most changes to bytes stop at the reader. The code ends the payload, so half of all mutations
+// nudge or copy one of the last words, which more often gives a program that runs.
+size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t most, unsigned seed) {
+  size_t words = size / 16;
+  if (!words || rand_r(&seed) % 2) return LLVMFuzzerMutate(data, size, most);
+  char *word = data + size - 8 * (1 + rand_r(&seed) % words);
+  if (rand_r(&seed) % 2) {
+    *word = (char)(*word + rand_r(&seed) % 7 - 3);
+  } else {
+    memmove(word, data + size - 8 * (1 + rand_r(&seed) % words), 8);
+  }
+  return size;
 }
 
 // Stands for a model's machine code, and checks what that would take on trust.
