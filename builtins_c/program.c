@@ -22,7 +22,33 @@ ANYRT_FUNCTION(Int, compute_extent, (String, sign), (Int, a), (Int, b)) {
                      a, sign.data, b);
 }
 
+// Tuples can share their items, so a small value could keep a cast busy for ever.
+#define MOST_CAST_ITEMS (1 << 24)
+
+// Takes from `*budget` what a cast could visit, and stops once that is negative.
+static void count_items(const AnyrtAny *value, int depth, int64_t *budget) {
+  *budget -= value->type == ANYRT_SHAPE ? (int64_t)value->as.shape->size + 1 : 1;
+  if (depth == ANYRT_MAX_NESTING) return;
+  if (value->type == ANYRT_ARRAY || value->type == ANYRT_LIST) {
+    for (size_t i = 0; i < value->as.array->size && *budget >= 0; i++) {
+      count_items(&value->as.array->values[i], depth + 1, budget);
+    }
+  } else if (value->type == ANYRT_MAP || value->type == ANYRT_DICT) {
+    const AnyrtAny *pair = NULL;
+    while (*budget >= 0 && (pair = anyrt_map_next(value->as.map, pair))) {
+      count_items(&pair[0], depth + 1, budget);
+      count_items(&pair[1], depth + 1, budget);
+    }
+  }
+}
+
 ANYRT_FUNCTION(Any, cast, (Any, value), (String, type), (String, context)) {
+  int64_t budget = MOST_CAST_ITEMS;
+  count_items(&value, 0, &budget);
+  if (budget < 0) {
+    return anyrt_raise("ValueError", "%s: cannot cast a value that holds more than %d items",
+                       context.data, MOST_CAST_ITEMS);
+  }
   AnyrtType *parsed;
   ANYRT_TRY(anyrt_type_parse(type.data, &parsed));
   int status = anyrt_cast(&value, parsed, result);

@@ -63,3 +63,20 @@ def test_the_deepest_value_is_safe_at_the_end_of_the_stack(call):
         threading.Thread(target=recurse).start()
     """
     assert printed(source) == "calls are nested too deeply for this thread's stack"
+
+
+def test_a_cast_refuses_tuples_that_share_their_way_to_endless_items():
+    source = """
+        try:
+            cast(shared(2, 60), "list[" * 60 + "int" + "]" * 60, "x")
+        except ValueError as error:
+            print(error)
+    """
+    assert printed(source) == "x: cannot cast a value that holds more than 16777216 items"
+
+
+def test_a_vm_is_entered_at_once_whatever_its_arguments_hold():
+    source = """
+        print(len(forwarder("vm.builtin.copy", 1)(shared(60000, 4))))
+    """
+    assert printed(source) == "60000"

@@ -7,6 +7,8 @@
 #include "vm/run.h"
 
 #define POLL_INTERVAL 100000000  // nanoseconds
+// Of an argument's items. Kernels check devices too, so the rest only lose the better message.
+#define MOST_INSPECTED 4096
 #define MOST_FRAME_BYTES ((size_t)256 << 20)
 
 _Thread_local Run *current_run;
@@ -50,13 +52,14 @@ int run_deepen(Run *run, size_t frame_bytes) {
 DLDevice anyrt_vm_device(void) { return current_run ? current_run->vm->device : ANYRT_CPU; }
 
 // The first tensor in `value`, or in its tuples, that is not on `device`; or NULL.
-static const DLTensor *find_stray(const AnyrtAny *value, DLDevice device, int depth) {
+static const DLTensor *find_stray(const AnyrtAny *value, DLDevice device, size_t budget) {
   const DLTensor *tensor = anyrt_any_as_dltensor(value);
   if (tensor) return device_equal(tensor->device, device) ? NULL : tensor;
-  // Kernels check devices too, so a deeper tuple only loses the better message.
-  for (size_t i = 0;
-       !tensor && value->type == ANYRT_ARRAY && depth < 4 && i < value->as.array->size; i++) {
-    tensor = find_stray(&value->as.array->values[i], device, depth + 1);
+  if (value->type != ANYRT_ARRAY || budget == 0) return NULL;
+  // A tuple's items divide its budget, and each level at least halves it.
+  const AnyrtArray *tuple = value->as.array;
+  for (size_t i = 0; !tensor && i < tuple->size && i < budget; i++) {
+    tensor = find_stray(&tuple->values[i], device, budget / (tuple->size + 1));
   }
   return tensor;
 }
@@ -148,7 +151,7 @@ int vm_enter(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *resul
   bool shadowed = false;
   for (int32_t i = 0; i < count; i++) {
     if (unlikely(needs_describing(&args[i]))) return enter_described(context, args, count, result);
-    const DLTensor *stray = find_stray(&args[i], linked->vm->device, 0);
+    const DLTensor *stray = find_stray(&args[i], linked->vm->device, MOST_INSPECTED);
     if (unlikely(stray) && !linked->vm->moves_tensors) return raise_stray(linked, i, stray);
     shadowed |= needs_shadow(linked, args, i);
   }
