@@ -214,5 +214,5 @@ def test_a_vast_tree_of_shared_tuples_is_refused_quickly(call):
     tree = []
     for _ in range(60):
         tree = rt.get_function("vm.builtin.make_tuple")(tree, tree)
-    with pytest.raises(ValueError, match="more than 16777216 arrays and maps"):
+    with pytest.raises(ValueError, match="more than 67108864 items"):
         call("echo", tree)

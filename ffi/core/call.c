@@ -171,7 +171,9 @@ static bool may_hold_read_only(const AnyrtAny *value, int depth, int64_t *budget
   // Lists and dicts are C++'s own, and may hold themselves.
   if (depth == ANYRT_MAX_NESTING || (value->type != ANYRT_ARRAY && value->type != ANYRT_MAP))
     return false;
-  if (--*budget < 0) return true;
+  *budget -=
+      (int64_t)(value->type == ANYRT_MAP ? anyrt_map_size(value->as.map) : value->as.array->size);
+  if (*budget < 0) return true;
   for (size_t i = 0; value->type == ANYRT_ARRAY && i < value->as.array->size; i++) {
     if (may_hold_read_only(&value->as.array->values[i], depth + 1, budget)) return true;
   }
@@ -183,13 +185,13 @@ static bool may_hold_read_only(const AnyrtAny *value, int depth, int64_t *budget
 }
 
 static int check_foreign(const FunctionSpec *spec, const AnyrtAny *args, int32_t count) {
-  enum { MOST_CONTAINERS = 1 << 24 };
-  int64_t budget = MOST_CONTAINERS;
+  enum { MOST_ITEMS = 1 << 26 };
+  int64_t budget = MOST_ITEMS;
   for (int32_t i = 0; i < count; i++) {
     if (args[i].type < ANYRT_TENSOR || !may_hold_read_only(&args[i], 0, &budget)) continue;
     if (budget < 0)
-      return anyrt_raise("ValueError", "%s: its arguments hold more than %d arrays and maps",
-                         spec->name, MOST_CONTAINERS);
+      return anyrt_raise("ValueError", "%s: its arguments hold more than %d items", spec->name,
+                         MOST_ITEMS);
     return anyrt_raise("TypeError",
                        "%s: argument %d is a read-only tensor, and the function declares no "
                        "signature to say that it only reads; pass a writable copy",

@@ -5,7 +5,7 @@
 #include "core/function.h"
 
 static inline const Node *next_parameter(const Node *parameter) {
-  return parameter->flags & NODE_VARIADIC ? parameter : parameter->next;
+  return unlikely(parameter->flags & NODE_VARIADIC) ? parameter : parameter->next;
 }
 
 // A small int, given by mistake, is no address.
@@ -42,7 +42,7 @@ ALWAYS_INLINE bool call_may_be_plain(const FunctionSpec *spec, int32_t count) {
 // Whether call_run is all that the call needs.
 ALWAYS_INLINE bool call_is_plain(const FunctionSpec *spec, const AnyrtAny *args, int32_t count) {
   return call_may_be_plain(spec, count) &&
-         (!spec->signature || arguments_fit(spec->signature, args, count, NULL));
+         (unlikely(!spec->signature) || arguments_fit(spec->signature, args, count, NULL));
 }
 
 // Runs the body on arguments that have been checked. `scope` may be NULL if they bound no symbol.
@@ -55,8 +55,8 @@ ALWAYS_INLINE int call_run(const FunctionSpec *spec, const AnyrtAny *args, int32
   bool sound =
       likely((uint32_t)value.type <= ANYRT_DEVICE) ||
       (value.type >= ANYRT_OBJECT && value.type != ANYRT_ERROR && points_to_its_type(&value));
-  if (unlikely(!sound ||
-               (spec->signature && !type_fits_plainly(spec->signature->result, &value)))) {
+  if (unlikely(!sound)) return call_finish(spec, &value, scope, result);
+  if (likely(spec->signature) && unlikely(!type_fits_plainly(spec->signature->result, &value))) {
     return call_finish(spec, &value, scope, result);
   }
   *result = anyrt_any_of(value.type, value.as.i);

@@ -17,7 +17,7 @@ static inline const AnyrtAny *operand_value(Values values, Operand operand) {
 // Takes `value`.
 ALWAYS_INLINE void store(Values values, Operand destination, AnyrtAny value) {
   if (destination == NOWHERE) {
-    any_release(&value);
+    if (unlikely(value.type >= ANYRT_OBJECT)) object_release(value.as.object);
     return;
   }
   AnyrtAny old = any_read(&values.registers[destination]);

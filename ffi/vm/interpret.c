@@ -90,24 +90,30 @@ static const Linked *invoked(const Run *run, const Instruction *at, Values value
                                                                                             : NULL;
 }
 
-// Calls a kernel directly if its arguments need no care. Returns 1 if they do.
-ALWAYS_INLINE int call_kernel(const Instruction *at, const AnyrtAny *args, AnyrtAny *result) {
-  for (int32_t i = 0; i < at->count; i++) {
-    if (unlikely(!any_fits_kernel(&args[i]))) return 1;
+// Gathers a kernel's arguments, unless one of them needs care.
+ALWAYS_INLINE bool gather_for_kernel(const Instruction *at, Values values, AnyrtAny *args) {
+  for (int32_t i = 0, count = at->count; i < count; i++) {
+    const AnyrtAny *value = operand_value(values, at->arguments[i]);
+    if (unlikely(!any_fits_kernel(value))) return false;
+    args[i] = anyrt_any_of(value->type, value->as.i);
   }
+  return true;
+}
+
+ALWAYS_INLINE int call_kernel(const Instruction *at, Values values, const AnyrtAny *args) {
   const FunctionSpec *spec = &((const Function *)at->callee)->spec;
   uint64_t raised = this_thread.raised;
-  int status = spec->body(NULL, args, at->count, result);
-  return likely(status == 0) ? 0 : spec_failed(spec, status, raised);
+  AnyrtAny result = anyrt_any_none();
+  int status = spec->body(NULL, args, at->count, &result);
+  if (unlikely(status != 0)) return spec_failed(spec, status, raised);
+  store(values, at->destination, any_read(&result));
+  return 0;
 }
 
 // Makes a call that is not to bytecode.
-ALWAYS_INLINE int call(const Run *run, const Instruction *at, const AnyrtAny *args,
-                       AnyrtAny *result) {
-  if (at->action == DO_ENTER)
-    return spec_call(&run->vm->linked[at->routine].own->spec, args, at->count, result);
-  int status = at->action == DO_KERNEL ? call_kernel(at, args, result) : 1;
-  return status == 1 ? anyrt_function_call(at->callee, args, at->count, result) : status;
+static int call(const Run *run, const Instruction *at, const AnyrtAny *args, AnyrtAny *result) {
+  if (at->action != DO_ENTER) return anyrt_function_call(at->callee, args, at->count, result);
+  return spec_call(&run->vm->linked[at->routine].own->spec, args, at->count, result);
 }
 
 static NEVER_INLINE int call_observed(const Run *run, const Instruction *at, const AnyrtAny *args,
@@ -170,6 +176,12 @@ int interpret(Run *run, const Linked *linked, const AnyrtAny *args, AnyrtAny *re
         continue;
       case DO_ENTER: callee = vm->linked[at->routine].own; break;
       case DO_INVOKE: callee = invoked(run, at, values, &captured); break;
+      case DO_KERNEL: {
+        AnyrtAny *room = values.registers + frame->linked->register_count;
+        if (!(done = gather_for_kernel(at, values, room))) break;
+        if (call_kernel(at, values, room) || run_check(run)) goto fail;
+        break;
+      }
       case DO_CLEAR: store(values, at++->destination, anyrt_any_none()); continue;
       case DO_CHECK_TENSOR: done = direct_check_tensor(at, values); break;
       case DO_MATCH_SHAPE: done = direct_match_shape(at, values); break;
@@ -201,9 +213,7 @@ int interpret(Run *run, const Linked *linked, const AnyrtAny *args, AnyrtAny *re
       values.registers = frame->registers;
       continue;
     }
-    if ((unlikely(observed) ? call_observed(run, at, args, &value) : call(run, at, args, &value)) !=
-        0)
-      goto fail;
+    if ((unlikely(observed) ? call_observed : call)(run, at, args, &value) != 0) goto fail;
     store(values, at->destination, any_read(&value));
     if (run_check(run) != 0) goto fail;
     at++;

@@ -20,8 +20,8 @@ typedef enum Action {
   DO_GOTO,
   DO_IF,
   // Each of the rest is a call with a shortcut, which gives way to DO_CALL on anything unusual.
-  DO_KERNEL,
   DO_INVOKE,
+  DO_KERNEL,
   DO_CLEAR,
   DO_CHECK_TENSOR,
   DO_MATCH_SHAPE,
