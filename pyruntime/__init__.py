@@ -97,6 +97,9 @@ atexit.register(_call_path.close)
 
 if not TYPE_CHECKING:
 
+    def __dir__() -> list[str]:
+        return [*__all__, "program", "types"]
+
     def __getattr__(name: str) -> Any:
         """Import what few programs need only when it is asked for, to keep start-up short."""
         if name == "build":

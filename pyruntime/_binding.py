@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from pyruntime._cffi import ffi, lib
 
@@ -19,6 +19,27 @@ bridge = lib.anyrt_private_bridge
 
 # The types of core/object.h that the public header does not name.
 TYPE_MODULE, TYPE_VM = lib.ANYRT_OPAQUE + 2, lib.ANYRT_OPAQUE + 3
+
+_Value = TypeVar("_Value")
+_Handle = TypeVar("_Handle", bound=native.Handle)
+
+
+class cached(Generic[_Value]):
+    """`cached_property` without its lock, which a fork before Python 3.12 can leave held."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: object, owner: object = None) -> _Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: _Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value
+
+
+def adopt(cls: type[_Handle], handle: native.Handle) -> _Handle:
+    """An instance of `cls` for a value that is known to be of its kind."""
+    return native.Handle.__new__(cls, handle)
 
 
 def check(status: int) -> None:
@@ -79,6 +100,9 @@ class Identified(native.Handle):
     """A handle that equals every other handle of the same object."""
 
     __slots__ = ()
+
+    def __new__(cls, *args: object) -> Any:
+        raise TypeError(f"cannot create a {cls.__name__}: they come from load() and from plugins")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Identified) and self._bits == other._bits

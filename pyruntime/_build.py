@@ -13,6 +13,7 @@ from pathlib import Path
 from pyruntime import _cffi
 from pyruntime._errors import BuildError
 from pyruntime._files import replacing
+from pyruntime._module import REBUILDERS
 
 _HOME = Path(_cffi.__file__).parent
 INCLUDE_DIR, LIBRARY_DIR = _HOME / "include", _HOME / "lib"
@@ -94,4 +95,5 @@ def build(*sources: str | os.PathLike[str], flags: Iterable[str] = ()) -> Path:
         library.parent.mkdir(parents=True, exist_ok=True)
         with replacing(library) as scratch:
             _run([*command, "-shared", "-o", str(scratch), *link_flags(), "-lm"])
+    REBUILDERS[str(library.resolve())] = lambda: build(*files, flags=extra)
     return library

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from pyruntime._binding import TYPE_MODULE, TYPE_VM, imported, lib, native, value_in
+from pyruntime._binding import TYPE_MODULE, TYPE_VM, adopt, imported, lib, native, value_in
 from pyruntime._module import adopt_module
 from pyruntime._object import Object
 from pyruntime._values import DataType, Device, Map, Shape, name_of
@@ -63,9 +63,12 @@ def _from_torch(tensor: Any) -> object:
 
 
 def _from_buffer(value: Any) -> object | None:
+    """None unless it is a buffer of numbers."""
     try:
         view = memoryview(value)
     except TypeError:
+        return None
+    if view.format.lstrip("@=<>!") not in (*"?bBhHiIlLqQnNefd", "Zf", "Zd"):
         return None
     import numpy as np
 
@@ -105,12 +108,13 @@ def simplify(value: Any) -> object:
         return tuple(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, os.PathLike):
+    if isinstance(value, os.PathLike) and not callable(value):  # a mock claims to be both
         return os.fsdecode(value)
     if hasattr(type(value), "__dlpack__"):
         return _from_dlpack(value)
     if type(value).__name__ == "PyCapsule":
-        return native.from_capsule(value) or native.opaque(value)
+        tensor = native.from_capsule(value)
+        return native.opaque(value) if tensor is None else tensor
     if callable(value):
         return native.callback(value)
     buffer = _from_buffer(value)
@@ -121,7 +125,7 @@ def revive(handle: native.Handle) -> object:
     """Turn a value that the call path has no class for into what users should see."""
     kind = handle._type
     if kind in (lib.ANYRT_MAP, lib.ANYRT_DICT):
-        return Map(handle)
+        return adopt(Map, handle)
     if kind == lib.ANYRT_DTYPE:
         return DataType(name_of("dtype", getattr(value_in(handle), "as").dtype))
     if kind == lib.ANYRT_DEVICE:
@@ -133,7 +137,7 @@ def revive(handle: native.Handle) -> object:
     if kind == TYPE_MODULE:
         return adopt_module(handle)
     if kind == TYPE_VM:
-        return native.Handle.__new__(VirtualMachine, handle)
+        return adopt(VirtualMachine, handle)
     if kind < lib.ANYRT_OBJECT:
         raise TypeError(f"a value of type index {kind} has no Python form")
-    return Object(handle)
+    return adopt(Object, handle)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pyruntime._binding import (
     bridge,
     c_string,
+    cached,
     ffi,
     lib,
     native,
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Function(native.Function):
     """A function of the runtime, written in C, in bytecode or in Python."""
 
-    @cached_property
+    @cached
     def _description(self) -> Any:
         """See describe_function in the bridge."""
         return tuple(new_value(bridge.describe_function, pointer_to(self, "AnyrtFunction")))
@@ -47,7 +47,7 @@ class Function(native.Function):
     def __doc__(self) -> str:  # type: ignore[override]
         return str(self._description[0][1])
 
-    @cached_property
+    @cached
     def type(self) -> FuncType:
         """The signature. What the function does not declare is `AnyType`."""
         from pyruntime.types import FuncType
@@ -63,7 +63,7 @@ class Function(native.Function):
             return declared.replace(params=declared.params[1:], names=declared.names[1:])
         return declared
 
-    @cached_property
+    @cached
     def __signature__(self) -> inspect.Signature:
         import inspect
 
@@ -76,7 +76,7 @@ class Function(native.Function):
                 pass
         return python_signature(self.type)
 
-    @cached_property
+    @cached
     def _keywords(self) -> dict[str, Any]:
         """The default, or `Parameter.empty`, of each parameter that has a position."""
         return {
@@ -85,21 +85,25 @@ class Function(native.Function):
             if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
         }
 
-    def _bind(self, /, *args: object, **keywords: object) -> tuple[object, ...]:
-        """Put the arguments of a call with keywords in order."""
-        ordered, missing = list(args), None
+    def _call_with_keywords(self, /, *args: object, **keywords: object) -> Any:
+        ordered, left, missing = list(args), dict(keywords), None
         for name, default in list(self._keywords.items())[len(args) :]:
-            if not keywords:
+            if not left:
                 break
-            ordered.append(keywords.pop(name, default))
+            ordered.append(left.pop(name, default))
             if ordered[-1] is self.__signature__.empty:
                 missing = missing or name
-        for name in keywords:
+        if self._callable is not None and (left or len(ordered) > len(args) + len(keywords)):
+            from pyruntime._signatures import without_keywords
+
+            function, ordered = without_keywords(self._heading, self._callable, args, keywords)
+            return wrap(self._full_name, function)(*ordered)
+        for name in left:
             problem = "is given twice" if name in self._keywords else "is not one of its keywords"
             raise TypeError(f"{self._heading}: argument {name!r} {problem}")
         if missing:
             raise TypeError(f"{self._heading}: argument {missing!r} is missing")
-        return tuple(ordered)
+        return self(*ordered)
 
     def _blame(self, error: BaseException, index: int) -> None:
         """Name the argument that could not be converted in the error's message."""
@@ -131,6 +135,11 @@ class Function(native.Function):
         origin = self._description[1]
         anonymous = origin is None or self._full_name not in origin._function_names
         return self._bits if anonymous else (origin, self._full_name)
+
+    def __copy__(self, memo: object = None) -> Any:
+        return self  # like Python's own functions and modules
+
+    __deepcopy__ = __copy__
 
     def __reduce__(self) -> tuple[Any, ...]:
         from pyruntime._pickling import reduce_function

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from functools import cached_property
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyruntime._binding import (
     Identified,
+    adopt,
     bridge,
     c_string,
+    cached,
     ffi,
     lib,
     native,
@@ -22,6 +24,9 @@ from pyruntime._function import Function
 
 if TYPE_CHECKING:
     from pyruntime._bytecode import Code
+
+# For each library that `build` has returned, what builds its sources again.
+REBUILDERS: dict[str, Callable[[], os.PathLike[str]]] = {}
 
 ENTRY_POINT_GROUP = "anyrt.plugins"
 
@@ -47,11 +52,11 @@ class Facts(NamedTuple):
 class Module(Identified):
     """A loaded file. Its functions are attributes, and items too."""
 
-    @cached_property
+    @cached
     def _facts(self) -> Facts:
         return Facts(*new_value(bridge.describe_module, pointer_to(self, "AnyrtModule")))
 
-    @cached_property
+    @cached
     def _function_names(self) -> dict[str, str]:
         """The name in the module of each function, by its full name."""
         visible = (EXPORT_PLUGIN, EXPORT_PACKED)
@@ -92,6 +97,11 @@ class Module(Identified):
     def __repr__(self) -> str:
         return f"<module {self._facts.name!r} from {self._facts.path!r}>"
 
+    def __copy__(self, memo: object = None) -> Any:
+        return self  # like Python's own functions and modules
+
+    __deepcopy__ = __copy__
+
     def __reduce__(self) -> tuple[Any, ...]:
         from pyruntime._pickling import reduce_module
 
@@ -101,7 +111,7 @@ class Module(Identified):
 class Executable(Module):
     """A module that holds bytecode, which a `VirtualMachine` runs."""
 
-    @cached_property
+    @cached
     def _code(self) -> Code:
         from pyruntime._bytecode import Code
 
@@ -126,10 +136,10 @@ class Executable(Module):
 
 
 def adopt_module(handle: native.Handle) -> Module:
-    module = Module(handle)
+    module = adopt(Module, handle)
     if not module._facts.has_executable:
         return module
-    return Executable(handle)
+    return adopt(Executable, handle)
 
 
 def _path_bytes(path: str | os.PathLike[str]) -> bytes:
@@ -173,7 +183,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     if isinstance(path, str) and "/" not in path and "." not in path:
         return _load_named(path)
-    return new_object("AnyrtModule", lib.anyrt_module_load, _path_bytes(path))
+    try:
+        return new_object("AnyrtModule", lib.anyrt_module_load, _path_bytes(path))
+    except LoadError as error:
+        if "already registered" in str(error) and os.path.realpath(path) in REBUILDERS:
+            raise LoadError(f"{error}; to replace a plugin, use reload(plugin, path)") from None
+        raise
 
 
 def load_bytes(label: str, content: bytes) -> Any:
@@ -193,12 +208,18 @@ def module_pointer(module: Module) -> Any:
     return pointer_to(module, "AnyrtModule")
 
 
-def reload(module: Module) -> Any:
+def reload(module: Module, path: str | os.PathLike[str] | None = None) -> Any:
     """Load the current content of a module's file in its place, and return the new module.
 
+    A plugin from `build` is built again first. With `path`, the new code comes from that file.
     Functions and objects obtained earlier keep the old code. On failure the old version stays.
     """
-    return new_object("AnyrtModule", lib.anyrt_module_reload, module_pointer(module))
+    pointer = module_pointer(module)
+    if path is None and module._facts.path in REBUILDERS:
+        path = REBUILDERS[module._facts.path]()
+    if path is None:
+        return new_object("AnyrtModule", lib.anyrt_module_reload, pointer)
+    return load_bytes(module._facts.path, read(path)._content())
 
 
 def unload(module: Module) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import array
+import enum
 import functools
 import inspect
 import keyword
@@ -11,7 +13,7 @@ import sys
 import typing
 from collections import abc
 from collections.abc import Callable
-from types import NoneType, UnionType
+from types import NoneType, SimpleNamespace, UnionType
 from typing import Any
 
 from pyruntime import types
@@ -38,9 +40,35 @@ _PLAIN: dict[object, str] = {
     Map: "dict",
 }
 
+_CONVERTED = (
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    list,
+    tuple,
+    range,
+    abc.Mapping,
+    bytearray,
+    memoryview,
+    array.array,
+)
+
 
 def _is(annotation: object, classes: Any) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, classes)
+
+
+def _is_path(annotation: object) -> bool:
+    return annotation is os.PathLike or _is(annotation, pathlib.PurePath)
+
+
+def _to_torch(tensor: Tensor) -> Any:
+    """torch would write to a read-only tensor, and aborts on a negative stride."""
+    strides = [tensor._dl.strides[axis] for axis in range(tensor.ndim)]
+    unsafe = tensor.readonly or min(strides, default=0) < 0
+    return sys.modules["torch"].from_dlpack(tensor._copy(tensor.device) if unsafe else tensor)
 
 
 def _ndarray_type(arguments: tuple[Any, ...]) -> types.Type:
@@ -68,8 +96,16 @@ def type_of(annotation: Any) -> types.Type:
         return _ndarray_type(arguments)
     if _is(origin, imported("torch", "Tensor")):
         return types.TensorType()
-    if _is(origin, os.PathLike):
+    if _is_path(origin) or _is(origin, str):
         return types.StringType()
+    if isinstance(origin, typing.NewType):
+        return type_of(origin.__supertype__)
+    if origin is typing.Literal:
+        return types.union(*(type_of(type(value)) for value in arguments))
+    if _is(origin, enum.IntEnum):
+        return type_of(int)
+    if _is(origin, tuple) and hasattr(origin, "_fields"):
+        return types.TupleType([types.AnyType()] * len(origin._fields))
     if origin is abc.Callable or origin is imported("pyruntime", "Function"):
         return types.FuncType.opaque()
     if origin is tuple and arguments and arguments[-1] is not ...:
@@ -122,18 +158,24 @@ def _converter(annotation: Any) -> Converter:
     if _is(origin, imported("numpy", "ndarray")) or getattr(origin, "__name__", "") == "NDArray":
         return Tensor.numpy
     if _is(origin, imported("torch", "Tensor")):
-        return typing.cast(Converter, sys.modules["torch"].from_dlpack)
-    if _is(origin, os.PathLike):
+        return _to_torch
+    if _is_path(origin):
         return pathlib.Path
+    if _is(origin, enum.Enum) and issubclass(origin, int | str):
+        return typing.cast(Converter, origin)
+    if _is(origin, tuple) and hasattr(origin, "_fields"):
+        return typing.cast(Converter, origin._make)
     inner = [_converter(argument) for argument in arguments if argument is not ...] or [_same] * 2
     if origin is tuple and arguments and arguments[-1] is not ...:
         return lambda items: tuple(f(item) for f, item in zip(inner, items, strict=True))
+    if inner[-1] is not _same:  # an Array or a Map would do, but its items would not
+        origin = {abc.Sequence: list, abc.Mapping: dict}.get(origin, origin)
     if origin in (list, tuple):
         return lambda items: origin(map(inner[0], items))
     if origin is dict:
         return lambda items: {inner[0](key): inner[1](value) for key, value in items.items()}
     # Only objects that travel opaquely come back as instances of their own class.
-    converted = (int, float, str, bytes, list, tuple, abc.Mapping, imported("numpy", "generic"))
+    converted = (*_CONVERTED, imported("numpy", "generic"))
     if type(origin) is type and origin not in (object, Parameter.empty, Any):
         opaque = isinstance(type_of(origin), types.AnyType) and not issubclass(origin, converted)
         return _require(origin) if opaque else _same
@@ -141,14 +183,16 @@ def _converter(annotation: Any) -> Converter:
 
 
 def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:
-    """Evaluate a postponed annotation. One that names something out of reach checks nothing."""
-    if not isinstance(annotation, str):
-        return annotation
+    """Evaluate the quoted parts of an annotation. One that cannot be evaluated checks nothing."""
     plain = inspect.unwrap(function.func if isinstance(function, functools.partial) else function)
     module = sys.modules.get(getattr(plain, "__module__", ""))
+    names = getattr(plain, "__globals__", vars(module) if module else {})
     try:
-        return eval(annotation, getattr(plain, "__globals__", vars(module) if module else {}))
-    except (NameError, AttributeError):
+        for _ in range(2):  # quoted, and then postponed too
+            annotation = eval(annotation, names) if isinstance(annotation, str) else annotation
+        holder = SimpleNamespace(__annotations__={"it": annotation})
+        return typing.get_type_hints(holder, names, include_extras=True)["it"]
+    except Exception:
         return Any
 
 
@@ -181,6 +225,35 @@ class _Adapter:
 def unadapted(body: Any) -> Any:
     """The function that `adapt` was given."""
     return body.__wrapped__ if isinstance(body, _Adapter) else body
+
+
+def without_keywords(
+    heading: str, body: Any, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> tuple[Callable[..., Any], list[Any]]:
+    """Restate a call with just the arguments given, in order, for native code to pass on.
+
+    Skipped defaults then stay Python's own objects, and keyword-only parameters can be reached.
+    """
+    function = unadapted(body)
+    signature = inspect.signature(function)
+    try:
+        bound = signature.bind(*args, **keywords)
+    except TypeError as error:
+        raise TypeError(f"{heading}: {error}") from None
+    named = [
+        parameter.replace(kind=Parameter.POSITIONAL_OR_KEYWORD, default=Parameter.empty)
+        for name, parameter in signature.parameters.items()
+        if name in bound.arguments
+        and parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+    ]
+
+    @functools.wraps(function)
+    def restated(*values: Any) -> Any:
+        bound.arguments.update(zip((parameter.name for parameter in named), values, strict=True))
+        return function(*bound.args, **bound.kwargs)
+
+    vars(restated)["__signature__"] = signature.replace(parameters=named)
+    return restated, [bound.arguments[parameter.name] for parameter in named]
 
 
 def adapt(name: str, function: Callable[..., Any]) -> tuple[types.FuncType, Callable[..., Any]]:

@@ -95,6 +95,21 @@ class Tensor(native.Tensor):
         view = self.numpy()
         return view.astype(view.dtype if dtype is None else dtype, copy=bool(copy))
 
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("a tensor of rank 0 has no length")
+        return self.shape[0]
+
+    # Without these, int and float would parse the buffer's bytes as text.
+    def __bool__(self) -> bool:
+        return bool(self.to("cpu").numpy())
+
+    def __int__(self) -> int:
+        return int(self.to("cpu").numpy().item())
+
+    def __float__(self) -> float:
+        return float(self.to("cpu").numpy().item())
+
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.device._pair
 

@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex
 
 from pyruntime._binding import (
     address_of,
+    adopt,
     c_string,
     ffi,
     imported,
@@ -138,6 +139,9 @@ class Map(native.Handle, Mapping[Any, Any]):
 
     __slots__ = ()
 
+    def __new__(cls, items: Any = ()) -> Map:
+        return adopt(cls, native.hold(items if isinstance(items, Map) else dict(items)))
+
     def _pairs(self) -> list[tuple[Any, Any]]:
         pairs, pair = [], ffi.NULL
         while pair := lib.anyrt_map_next(pointer_to(self, "AnyrtMap"), pair):
@@ -171,7 +175,7 @@ class Map(native.Handle, Mapping[Any, Any]):
 def _map_from(flat: list[Any]) -> Map:
     items = native.hold(flat)
     values = pointer_to(items, "AnyrtArray").values
-    return Map(new_handle("AnyrtMap", lib.anyrt_map_new, values, len(flat) // 2))
+    return adopt(Map, new_handle("AnyrtMap", lib.anyrt_map_new, values, len(flat) // 2))
 
 
 def converted(value: object) -> Any:

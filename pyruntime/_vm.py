@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pyruntime._binding import (
     Identified,
+    adopt,
     bridge,
     c_string,
+    cached,
     ffi,
     lib,
     new_handle,
@@ -47,18 +48,21 @@ class VirtualMachine(Identified):
         fields = ffi.sizeof("AnyrtVmOptions"), target._pair, pointers, len(modules)
         options = ffi.new("AnyrtVmOptions *", fields)
         handle = new_handle("AnyrtVm", lib.anyrt_vm_new, pointer, options)
-        return super().__new__(cls, handle)
+        return adopt(cls, handle)
 
-    @cached_property
+    def __init__(self, *args: object, **options: object) -> None:
+        """`__new__` has done the work. This lets a subclass pass its arguments up."""
+
+    @cached
     def _parts(self) -> tuple[Executable, Device, list[Module]]:
         executable, device, libraries = new_value(bridge.describe_vm, pointer_to(self, "AnyrtVm"))
         return executable, device, list(libraries)
 
-    @cached_property
+    @cached
     def _function_names(self) -> dict[str, str]:
         return {name: name for name in self._parts[0]._code.functions}
 
-    @cached_property
+    @cached
     def _fetched(self) -> dict[str, Function]:
         return {}
 

@@ -1,5 +1,7 @@
 """A native function behaves like a Python one, and a Python one like a native one."""
 
+import copy
+import enum
 import functools
 import gc
 import inspect
@@ -8,8 +10,9 @@ import pydoc
 import rlcompleter
 import traceback
 import weakref
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Annotated, NamedTuple
+from unittest.mock import MagicMock
 
 import models
 import numpy as np
@@ -280,3 +283,70 @@ def test_an_object_has_methods_and_a_destructor(demo, no_leaks):
 
 def test_the_package_is_marked_as_typed():
     assert pathlib.Path(rt.__file__).with_name("py.typed").exists()
+
+
+def test_keywords_reach_all_of_a_python_function_and_skipped_defaults_stay_its_own(register):
+    marker = []
+
+    def function(a: float, b=marker, c: int = 3, *, d: float = 0, **more):
+        return [a, b is marker, c, d, more]
+
+    fetched = register("my.keywords", function)
+    assert repr(fetched(1, c=2, d=4, e=5)) == "Array([1.0, True, 2, 4.0, Map({'e': 5})])"
+    with pytest.raises(TypeError, match="'d' expects float"):
+        fetched(1, d="no")
+    with pytest.raises(TypeError, match=r"my\.keywords.*missing a required argument: 'a'"):
+        fetched(c=1)
+
+
+class Colour(enum.IntEnum):
+    RED = 1
+
+
+class Pair(NamedTuple):
+    a: int
+    b: int
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "check"),
+    [
+        ("'np.ndarray'", np.ones(1), lambda x: type(x) is np.ndarray),
+        (list["np.ndarray"], [np.ones(1)], lambda x: type(x[0]) is np.ndarray),
+        (Sequence[np.ndarray], [np.ones(1)], lambda x: type(x[0]) is np.ndarray),
+        ("any prose at all", 1, lambda x: x == 1),
+        (Colour, 1, lambda x: x is Colour.RED),
+        (Pair, Pair(1, 2), lambda x: x.b == 2),
+        (bytearray, bytearray(2), lambda x: len(x) == 2),
+    ],
+)
+def test_less_common_annotations(register, annotation, value, check):
+    def typed(x: annotation):
+        return check(x)
+
+    assert register("my.typed", typed)(value) is True
+
+
+def test_a_module_and_a_mock_pass_as_themselves(demo, register):
+    def same(module: rt.Module):
+        return module
+
+    assert register("my.same", same)(demo) == demo
+    assert demo.call(MagicMock(return_value=1)) == 1
+
+
+def test_functions_copy_as_themselves_and_objects_take_weak_references(demo):
+    counter, tensor = demo.counter(), demo.arange(1)
+    add = counter.add
+    assert copy.deepcopy([add, demo])[0] is add
+    references = [weakref.ref(counter), weakref.ref(tensor)]
+    del counter, tensor
+    assert [reference() for reference in references] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "cls", [rt.Module, rt.Executable, rt.Object, rt.Function, rt.Array, rt.Map]
+)
+def test_no_class_can_be_made_of_a_value_of_another_kind(demo, cls):
+    with pytest.raises(TypeError):
+        cls(demo.arange(1))

@@ -416,3 +416,24 @@ def test_copies_can_be_real_files_for_profilers(tmp_path):
     assert output.startswith("1 ")
     assert str(copy) in output
     assert "anyrt_body_value" in run("nm", copy).stdout
+
+
+def test_reload_builds_edited_sources_again_or_takes_another_file(tmp_path):
+    (tmp_path / "one.c").write_text(source())
+    module = rt.load(rt.build(tmp_path / "one.c"))
+    (tmp_path / "one.c").write_text(source(value=2))
+    with pytest.raises(rt.LoadError, match=r"use reload\(plugin, path\)"):
+        rt.load(rt.build(tmp_path / "one.c"))
+    module = rt.reload(module)
+    assert module.value() == 2
+    module = rt.reload(module, rt.build(source(value=3)))
+    assert rt.get_function("one.value")() == 3
+    rt.unload(module)
+
+
+def test_a_cxx_exception_is_an_error(tmp_path, load):
+    (tmp_path / "one.cc").write_text(source(value='std::stoi("x")', extra="#include <string>"))
+    with pytest.raises(rt.InternalError, match="stoi"):
+        load(rt.build(tmp_path / "one.cc")).value()
+    (tmp_path / "two.cc").write_text(source("two", extra="ANYRT_SETUP() { throw 1; }"))
+    refused(rt.build(tmp_path / "two.cc"), "no std::exception")

@@ -1,6 +1,7 @@
 """Arrays as users hold them, in and out."""
 
 import array
+import ctypes
 import gc
 import weakref
 
@@ -227,3 +228,15 @@ def test_a_strided_tensor_is_no_simple_buffer(demo):
     with pytest.raises(BufferError, match="not contiguous"):
         array.array("b").frombytes(demo.echo(np.ones(4, "u1")[::2]))
     assert bytes(demo.echo(np.array([1, 2, 3], "u1")[::2])) == b"\1\3"
+
+
+def test_a_scalar_tensor_converts_by_its_value(demo):
+    byte = rt.Tensor(np.array(ord("7"), "int8"))
+    assert (int(byte), float(byte), bool(byte)) == (55, 55.0, True)
+    assert not rt.Tensor(np.array(False))
+    assert len(demo.arange(3)) == 3
+
+
+def test_a_buffer_that_holds_no_numbers_passes_opaquely(demo):
+    pointer = ctypes.pointer(ctypes.c_int(1))
+    assert demo.echo(pointer) is pointer

@@ -71,3 +71,24 @@ def test_an_annotation_asks_for_a_torch_tensor(register):
 
     register("my.double", double)
     assert forwarder("my.double", 1)(np.ones(2)).numpy().tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("keep", [lambda demo, t: demo.echo(t), lambda demo, t: demo.echo([t])[0]])
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_kept_tensor_keeps_its_memory_when_torch_is_given_other(demo, keep, order):
+    source = torch.ones(3000, 3000).permute(order).detach()
+    kept = keep(demo, source)
+    source.data = torch.zeros(1)
+    assert kept.numpy().min() == 1
+
+
+def test_torch_gets_a_copy_of_what_it_would_mishandle(register):
+    def clear(x: torch.Tensor):
+        first = x[0].item()
+        x.zero_()
+        return first
+
+    function, fixed = register("my.clear", clear), np.arange(1.0, 4.0)
+    assert function(np.arange(3.0)[::-1]) == 2
+    fixed.flags.writeable = False
+    assert (function(fixed), fixed.tolist()) == (1, [1, 2, 3])

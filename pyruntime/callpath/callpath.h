@@ -21,6 +21,7 @@
 typedef struct Handle {
   PyObject ob_base;
   AnyrtAny value;
+  PyObject *weak_references;
 } Handle;
 
 extern PyTypeObject HandleType, FunctionType, TensorType, ArrayType;
@@ -41,6 +42,7 @@ typedef enum Packed { PACK_FAILED = -1, BORROWED, OWNED, SPARE_TENSOR, SPARE_FUN
 // values.c. A borrowed value lasts as long as `object` and `span`.
 Packed pack_slowly(PyObject *object, AnyrtAny *out, AnyrtSpan *span);
 int pack_owned(PyObject *object, AnyrtAny *out);
+Packed pack_string(PyObject *object, AnyrtAny *out);
 Packed pack_through_hook(PyObject *object, AnyrtAny *out);
 PyObject *box_slowly(AnyrtAny value);
 PyObject *box_copy(const AnyrtAny *value);
@@ -62,6 +64,7 @@ bool pack_tensor(PyObject *object, AnyrtAny *out, Packed *packed);
 Packed pack_ndarray(PyObject *array, AnyrtAny *out);
 PyObject *tensor_retyped(PyObject *module, PyObject *args);
 PyObject *tensor_from_capsule(PyObject *module, PyObject *capsule);
+int tensor_settle(AnyrtTensor *tensor);  // for a spare that will outlive the call
 void tensor_put_back(AnyrtTensor *tensor);
 extern PyTypeObject *ndarray_type, *torch_type;  // NULL until each has been seen
 extern int spare_tensor_count;
@@ -114,6 +117,7 @@ static inline bool pack_simply(PyObject *object, AnyrtAny *out) {
 
 static inline Packed pack(PyObject *object, AnyrtAny *out, AnyrtSpan *span) {
   if (Py_IS_TYPE(object, ndarray_type)) return pack_ndarray(object, out);
+  if (PyUnicode_CheckExact(object)) return pack_string(object, out);
   if (PyFunction_Check(object)) return pack_callable(object, out);
   return pack_simply(object, out) ? BORROWED : pack_slowly(object, out, span);
 }

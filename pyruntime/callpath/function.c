@@ -86,13 +86,9 @@ static NEVER_INLINE PyObject *call_with_many(PyObject *self, PyObject *const *ar
 // Python knows the signature, and puts the arguments in order.
 static PyObject *call_with_keywords(PyObject *self, PyObject *const *args, Py_ssize_t count,
                                     PyObject *names) {
-  PyObject *bind = PyObject_GetAttrString(self, "_bind");
-  PyObject *ordered = bind ? PyObject_Vectorcall(bind, args, (size_t)count, names) : NULL;
-  PyObject *result = ordered ? call_with_many(self, PySequence_Fast_ITEMS(ordered),
-                                              PySequence_Fast_GET_SIZE(ordered))
-                             : NULL;
-  Py_XDECREF(ordered);
-  Py_XDECREF(bind);
+  PyObject *method = PyObject_GetAttrString(self, "_call_with_keywords");
+  PyObject *result = method ? PyObject_Vectorcall(method, args, (size_t)count, names) : NULL;
+  Py_XDECREF(method);
   return result;
 }
 
@@ -119,10 +115,28 @@ static PyObject *vectorcall(PyObject *self, PyObject *const *args, size_t flagge
                                                                 : raise_native_error();
 }
 
+static PyObject *vectorcall_nullary(PyObject *self, PyObject *const *args, size_t flagged_count,
+                                    PyObject *names) {
+  if (unlikely(names || PyVectorcall_NARGS(flagged_count)))
+    return call_with_any(self, args, flagged_count, names);
+  AnyrtAny result;
+  return likely(call_native(self, NULL, 0, &result) == 0) ? box(any_read(&result))
+                                                          : raise_native_error();
+}
+
+// Every path takes any call. The first parameter tells which is likely to be the quickest.
+static vectorcallfunc choose_path(const Function *function) {
+  if (!function || !function->spec.signature) return vectorcall;
+  const Node *first = function->spec.signature->first;
+  if (!first) return vectorcall_nullary;
+  bool simple = first->kind == NODE_PRIM || first->kind == NODE_ANY || first->kind == NODE_TENSOR;
+  return simple ? vectorcall : call_with_any;
+}
+
 PyObject *function_handle_new(AnyrtAny value) {
   FunctionHandle *handle = (FunctionHandle *)handle_new(hooks.function, value);
   if (!handle) return NULL;
-  handle->vectorcall = vectorcall;
+  handle->vectorcall = choose_path(function_of(value.as.function));
   handle->quick =
       function_of(value.as.function) && (function_of(value.as.function)->spec.flags & ANYRT_QUICK);
   return (PyObject *)handle;

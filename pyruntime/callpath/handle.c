@@ -19,6 +19,7 @@ static PyObject *handle_share(PyTypeObject *type, PyObject *args, PyObject *Py_U
 }
 
 static void handle_dealloc(PyObject *self) {
+  if (((Handle *)self)->weak_references) PyObject_ClearWeakRefs(self);
   AnyrtAny *value = &((Handle *)self)->value;
   if (value->type >= ANYRT_OBJECT) {
     // A plugin's destructor may wait for a thread of its own that is calling Python.
@@ -49,6 +50,7 @@ PyTypeObject HandleType = {
     .tp_name = "pyruntime._native.Handle",
     .tp_basicsize = sizeof(Handle),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_weaklistoffset = offsetof(Handle, weak_references),
     .tp_new = handle_share,
     .tp_dealloc = handle_dealloc,
     .tp_getset = (PyGetSetDef[]){{"_type", get_type}, {"_bits", get_bits}, {"_address", get_address}, {0}},

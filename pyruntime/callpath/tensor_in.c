@@ -16,8 +16,22 @@ static Tensor *new_spare(void) {
   return (Tensor *)tensor;
 }
 
+// A torch tensor can be given other memory, as by module.half(). A detached alias keeps the old.
+static PyObject *detach(PyObject *tensor) { return PyObject_CallMethod(tensor, "detach", NULL); }
+
+int tensor_settle(AnyrtTensor *tensor) {
+  PyObject *owner = ((Tensor *)tensor)->context;
+  if (!torch_type || !PyObject_TypeCheck(owner, torch_type)) return 0;
+  PyObject *alias = detach(owner);
+  if (!alias) return -1;
+  ((Tensor *)tensor)->context = alias;
+  Py_DECREF(owner);
+  return 0;
+}
+
 void tensor_put_back(AnyrtTensor *tensor) {
   if (!is_sole_owner(tensor) || spare_tensor_count == COUNT_OF(spares)) {
+    if (tensor_settle(tensor) != 0) PyErr_Clear();  // it still holds the tensor itself
     anyrt_release(tensor);
     return;
   }
@@ -134,9 +148,14 @@ static bool pack_torch(PyObject *object, AnyrtAny *out, Packed *packed) {
   if (source.device.device_type != kDLCPU || source.dtype.code == kDLComplex) return false;
   bool plain = source.data && !source.byte_offset && source.ndim <= SPARE_RANK &&
                source.dtype.lanes == 1 && source.dtype.bits >= 8 && dltensor_is_row_major(&source);
-  if (plain) source.strides = NULL;
-  *packed =
-      plain ? wrap(object, &source, true, out) : wrap_anew(object, &source, TENSOR_ACCESS, out);
+  if (plain) {
+    source.strides = NULL;
+    *packed = wrap(object, &source, true, out);
+    return true;
+  }
+  PyObject *alias = detach(object);
+  *packed = alias ? wrap_anew(alias, &source, TENSOR_ACCESS, out) : PACK_FAILED;
+  Py_XDECREF(alias);
   return true;
 }
 

@@ -29,7 +29,10 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
   if (read_only && (flags & PyBUF_WRITABLE)) return refuse_buffer(view, "it is read-only");
   Py_ssize_t size = anyrt_dtype_size(tensor->dtype), step = size;
   Py_ssize_t *strides = PyMem_Malloc((size_t)tensor->ndim * sizeof *strides + 1);
-  if (!strides) return refuse_buffer(view, "out of memory");
+  if (!strides) {
+    view->obj = PyErr_NoMemory();
+    return -1;
+  }
   for (int32_t i = tensor->ndim; i-- > 0; step *= tensor->shape[i])
     strides[i] = tensor->strides ? tensor->strides[i] * size : step;
   static char nothing[1];

@@ -19,20 +19,23 @@ static Packed pack_int(PyObject *object, AnyrtAny *out) {
   return PACK_FAILED;
 }
 
-static Packed pack_string(PyObject *object, AnyrtAny *out) {
-  Py_ssize_t size = PyUnicode_GET_LENGTH(object);
-  const char *text = PyUnicode_IS_COMPACT_ASCII(object) ? PyUnicode_DATA(object)
-                                                        : PyUnicode_AsUTF8AndSize(object, &size);
-  if (likely(text && strlen(text) == (size_t)size)) {
-    *out = anyrt_any_string(text);
-    return BORROWED;
-  }
+// One that holds a NUL or a surrogate.
+static NEVER_INLINE Packed pack_odd_string(PyObject *object, AnyrtAny *out) {
   PyErr_Clear();
   PyObject *bytes = PyUnicode_AsEncodedString(object, "utf-8", ERRORS);
   if (!bytes) return PACK_FAILED;
   int status = anyrt_string_new(PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes), out);
   Py_DECREF(bytes);
   return made(status);
+}
+
+Packed pack_string(PyObject *object, AnyrtAny *out) {
+  Py_ssize_t size = PyUnicode_GET_LENGTH(object);
+  const char *text = PyUnicode_IS_COMPACT_ASCII(object) ? PyUnicode_DATA(object)
+                                                        : PyUnicode_AsUTF8AndSize(object, &size);
+  if (unlikely(!text || strlen(text) != (size_t)size)) return pack_odd_string(object, out);
+  *out = anyrt_any_string(text);
+  return BORROWED;
 }
 
 // Nesting is limited here, not by Python's recursion limit, which users raise beyond the C stack.
@@ -129,7 +132,6 @@ Packed pack_through_hook(PyObject *object, AnyrtAny *out) {
 
 Packed pack_slowly(PyObject *object, AnyrtAny *out, AnyrtSpan *span) {
   PyTypeObject *type = Py_TYPE(object);
-  if (type == &PyUnicode_Type) return pack_string(object, out);
   if (type == &PyMethod_Type || type == &PyCFunction_Type) return pack_callable(object, out);
   if (type == &PyList_Type || type == &PyTuple_Type) return pack_sequence(object, out);
   if (type == &PyLong_Type) return pack_int(object, out);
@@ -156,6 +158,10 @@ int pack_owned(PyObject *object, AnyrtAny *out) {
   AnyrtSpan span;
   Packed packed = pack(object, &value, &span);
   if (packed == PACK_FAILED) return -1;
+  if (packed == SPARE_TENSOR && tensor_settle(value.as.tensor) != 0) {
+    anyrt_any_release(&value);
+    return -1;
+  }
   if (packed == BORROWED && value.type >= ANYRT_DLTENSOR)
     return made(anyrt_any_copy(&value, out)) == OWNED ? 0 : -1;
   *out = value;

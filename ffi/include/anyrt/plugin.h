@@ -38,11 +38,16 @@
 
 // Declares a function whose body sees `args`, `count` and `result` as an AnyrtBody does. This is
 // the form for a variable number of arguments, as in "(first: int, *rest: float) -> float".
-#define ANYRT_PACKED_FUNCTION(name, signature)                                                 \
-  ANYRT_DATA_(char anyrt_signature_##name[]) = signature;                                      \
-  ANYRT_EXPORT_ int anyrt_body_##name(void *, const AnyrtAny *, int32_t, AnyrtAny *);          \
-  int anyrt_body_##name(ANYRT_UNUSED_ void *anyrt_context, ANYRT_UNUSED_ const AnyrtAny *args, \
-                        ANYRT_UNUSED_ int32_t count, ANYRT_UNUSED_ AnyrtAny *result)
+#define ANYRT_PACKED_FUNCTION(name, signature)                                                    \
+  ANYRT_DATA_(char anyrt_signature_##name[]) = signature;                                         \
+  static int anyrt_packed_##name(const AnyrtAny *, int32_t, AnyrtAny *);                          \
+  ANYRT_EXPORT_ int anyrt_body_##name(void *, const AnyrtAny *, int32_t, AnyrtAny *);             \
+  int anyrt_body_##name(ANYRT_UNUSED_ void *context, const AnyrtAny *args, int32_t count,         \
+                        AnyrtAny *result) {                                                       \
+    ANYRT_GUARD_(anyrt_packed_##name(args, count, result))                                        \
+  }                                                                                               \
+  static int anyrt_packed_##name(ANYRT_UNUSED_ const AnyrtAny *args, ANYRT_UNUSED_ int32_t count, \
+                                 ANYRT_UNUSED_ AnyrtAny *result)
 
 // Gives a function its flags (0, or ANYRT_QUICK and ANYRT_PURE joined by |) and its doc string.
 #define ANYRT_DESCRIBE(name, flags, doc)            \
@@ -55,9 +60,11 @@
   ANYRT_DATA_(char anyrt_plugin_names[]) = #__VA_ARGS__
 
 // Optional. Runs before the names appear; returning -1 fails the load.
-#define ANYRT_SETUP()                         \
-  ANYRT_EXPORT_ int anyrt_plugin_setup(void); \
-  int anyrt_plugin_setup(void)
+#define ANYRT_SETUP()                                           \
+  static int anyrt_set_up(void);                                \
+  ANYRT_EXPORT_ int anyrt_plugin_setup(void);                   \
+  int anyrt_plugin_setup(void) { ANYRT_GUARD_(anyrt_set_up()) } \
+  static int anyrt_set_up(void)
 
 // Optional. Runs when the plugin has been unloaded or replaced, and nothing from it is in use.
 #define ANYRT_TEARDOWN()                          \
@@ -70,11 +77,14 @@ typedef struct AnyrtClass {
   int32_t type;  // set by the loader
 } AnyrtClass;
 
-// Makes `Class`, a struct that starts with an AnyrtObject, an object type. `destroy` is NULL or a
-// `void (void *self)` that drops what the struct holds. Each function called Class_name, whose
+// Makes `Class`, a struct that starts with `AnyrtObject object`, an object type. `destroy` is NULL
+// or a `void (void *self)` that drops what the struct holds. Each function called Class_name, whose
 // first parameter is an Object(Class), is its method `name`.
-#define ANYRT_CLASS(Class, destroy)             \
-  ANYRT_EXPORT_ AnyrtClass anyrt_class_##Class; \
+#define ANYRT_CLASS(Class, destroy)                                                          \
+  static_assert(offsetof(Class, object) == 0, #Class " must start with AnyrtObject object"); \
+  static_assert(__alignof__(Class) <= 16,                                                    \
+                "objects are aligned to 16 bytes: allocate what needs more");                \
+  ANYRT_EXPORT_ AnyrtClass anyrt_class_##Class;                                              \
   AnyrtClass anyrt_class_##Class = {sizeof(Class), destroy, 0}
 
 // Allocates a zeroed instance into `*out`, a `Class *`.

@@ -2,6 +2,27 @@
 #ifndef ANYRT_PLUGIN_DETAIL_H_
 #define ANYRT_PLUGIN_DETAIL_H_
 
+#include <assert.h>
+
+// Returns what `call` does. An exception must not unwind into C, so it becomes an error.
+#if defined(__cplusplus) && defined(__cpp_exceptions)
+#include <exception>
+#include <new>
+#define ANYRT_GUARD_(call)                                                                \
+  try {                                                                                   \
+    return call;                                                                          \
+  } catch (const std::bad_alloc &) {                                                      \
+    return anyrt_raise("MemoryError", "C++ ran out of memory");                           \
+  } catch (const std::exception &error) {                                                 \
+    return anyrt_raise("InternalError", "%s", error.what());                              \
+  } catch (...) {                                                                         \
+    if (!std::current_exception()) throw; /* the thread is being ended */                 \
+    return anyrt_raise("InternalError", "C++ threw something that is no std::exception"); \
+  }
+#else
+#define ANYRT_GUARD_(call) return call;
+#endif
+
 // The builtins are linked into the runtime, which keeps their symbols hidden.
 #ifndef ANYRT_EXPORT_
 #define ANYRT_EXPORT_ ANYRT_API
