@@ -93,6 +93,11 @@ _call_path.configure(
 )
 _call_path.adopt_main_thread(threading.main_thread().ident)
 os.register_at_fork(after_in_child=lambda: _call_path.adopt_main_thread(threading.get_ident()))
+os.register_at_fork(
+    before=_call_path.pause_visitors,
+    after_in_parent=_call_path.resume_visitors,
+    after_in_child=_call_path.resume_visitors,
+)
 atexit.register(_call_path.close)
 
 if not TYPE_CHECKING:

@@ -42,10 +42,7 @@ def adopt(cls: type[_Handle], handle: native.Handle) -> _Handle:
     return native.Handle.__new__(cls, handle)
 
 
-def check(status: int) -> None:
-    """Raise this thread's native error if `status` says that there is one."""
-    if status != 0:
-        native.raise_error()
+check = native.check
 
 
 def c_string(text: str, what: str = "a name") -> bytes:
@@ -74,14 +71,14 @@ def value_in(handle: native.Handle) -> Any:
 def new_value(function: Callable[..., int], *args: object) -> Any:
     """Call a function whose last parameter is an `AnyrtAny *out`, and convert that."""
     out = ffi.new("AnyrtAny *")
-    check(function(*args, out))
+    check(function, *args, out)
     return native.take(address_of(out))
 
 
 def new_handle(c_type: str, function: Callable[..., int], *args: object) -> native.Handle:
     """Call a function whose last parameter is a `c_type **out`, and hold that."""
     out = ffi.new(f"{c_type} **")
-    check(function(*args, out))
+    check(function, *args, out)
     return native.raw(ffi.cast("AnyrtObject *", out[0]).type, address_of(out[0]))
 
 

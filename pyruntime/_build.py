@@ -13,7 +13,7 @@ from pathlib import Path
 from pyruntime import _cffi
 from pyruntime._errors import BuildError
 from pyruntime._files import replacing
-from pyruntime._module import REBUILDERS
+from pyruntime._module import UPDATERS
 
 _HOME = Path(_cffi.__file__).parent
 INCLUDE_DIR, LIBRARY_DIR = _HOME / "include", _HOME / "lib"
@@ -69,6 +69,16 @@ def _language_flags(files: Iterable[Path]) -> list[str]:
     return [*arguments, "-x", "none"]
 
 
+def _archives(flags: Sequence[str]) -> list[Path]:
+    """The static libraries that -L and -l could lead to."""
+    pairs = list(zip(flags, [*flags[1:], ""], strict=False))
+    folders, names = (
+        [flag[2:] or following for flag, following in pairs if flag.startswith(option)]
+        for option in ("-L", "-l")
+    )
+    return [Path(folder, f"lib{name}.a") for folder in folders for name in names]
+
+
 def build(*sources: str | os.PathLike[str], flags: Iterable[str] = ()) -> Path:
     """Compile a plugin and return its path, for `load`; or raise BuildError.
 
@@ -81,13 +91,18 @@ def build(*sources: str | os.PathLike[str], flags: Iterable[str] = ()) -> Path:
     cxx = any(file.suffix in _CXX_SUFFIXES for file in files)
     compiler = shlex.split(os.environ.get("CXX" if cxx else "CC") or ("c++" if cxx else "cc"))
     extra = shlex.split(flags) if isinstance(flags, str) else list(flags)
-    command = [*compiler, "-O2", "-g", "-fPIC", "-Werror=implicit-function-declaration"]
+    command = [*compiler, "-O2", "-g", "-fPIC", "-Werror=return-type"]
+    command += [] if cxx else ["-Werror=implicit-function-declaration"]
     command += [*compile_flags(), *_language_flags(files), *extra]
 
     digest = hashlib.sha256(repr(command).encode(errors="surrogateescape"))
     digest.update(_run([*compiler, "--version"]))
     digest.update(re.sub(rb'(?m)^# \d+ ".*//"$', b"", _run([*command, "-E"])))  # all but the cwd
-    for linked in [*files, *map(Path, extra)]:  # objects and archives are not preprocessed
+    for linked in [
+        *files,
+        *map(Path, extra),
+        *_archives(extra),
+    ]:  # objects and archives are not preprocessed
         if linked.suffix in (".o", ".a") and linked.is_file():
             digest.update(linked.read_bytes())
     library = _cache_dir() / digest.hexdigest()[:32] / f"lib{files[0].stem}.so"
@@ -95,5 +110,5 @@ def build(*sources: str | os.PathLike[str], flags: Iterable[str] = ()) -> Path:
         library.parent.mkdir(parents=True, exist_ok=True)
         with replacing(library) as scratch:
             _run([*command, "-shared", "-o", str(scratch), *link_flags(), "-lm"])
-    REBUILDERS[str(library.resolve())] = lambda: build(*files, flags=extra)
+    UPDATERS[str(library.resolve())] = lambda: build(*files, flags=extra)
     return library

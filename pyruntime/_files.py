@@ -15,6 +15,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {os.fspath(path)!r}: its folder does not exist")
+    if target.is_dir():
+        raise IsADirectoryError(f"cannot write {os.fspath(path)!r}: it is a folder")
     with tempfile.TemporaryDirectory(prefix=".anyrt-", dir=target.parent) as folder:
         scratch = Path(folder, target.name)
         yield scratch

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyruntime._binding import (
@@ -25,9 +26,10 @@ from pyruntime._function import Function
 if TYPE_CHECKING:
     from pyruntime._bytecode import Code
 
-# For each library that `build` has returned, what builds its sources again.
-REBUILDERS: dict[str, Callable[[], os.PathLike[str]]] = {}
+# By a library's real path, what finds its newest version: a new build, or a link to follow.
+UPDATERS: dict[str, Callable[[], os.PathLike[str]]] = {}
 
+FORGETTERS: list[Callable[[], None]] = []
 ENTRY_POINT_GROUP = "anyrt.plugins"
 
 # The kinds of loader/module.h.
@@ -183,10 +185,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     if isinstance(path, str) and "/" not in path and "." not in path:
         return _load_named(path)
+    encoded = _path_bytes(path)
+    given, real = Path(path).absolute(), os.path.realpath(path)
+    if os.path.normpath(given) != real:
+        UPDATERS.setdefault(real, lambda: given)
     try:
-        return new_object("AnyrtModule", lib.anyrt_module_load, _path_bytes(path))
+        return new_object("AnyrtModule", lib.anyrt_module_load, encoded)
     except LoadError as error:
-        if "already registered" in str(error) and os.path.realpath(path) in REBUILDERS:
+        if "already registered" in str(error) and real in UPDATERS:
             raise LoadError(f"{error}; to replace a plugin, use reload(plugin, path)") from None
         raise
 
@@ -208,16 +214,25 @@ def module_pointer(module: Module) -> Any:
     return pointer_to(module, "AnyrtModule")
 
 
+def _forget_unpickled() -> None:
+    """What is kept for later tasks would hold off a plugin's tear-down."""
+    for forget in FORGETTERS:
+        forget()
+
+
 def reload(module: Module, path: str | os.PathLike[str] | None = None) -> Any:
     """Load the current content of a module's file in its place, and return the new module.
 
-    A plugin from `build` is built again first. With `path`, the new code comes from that file.
+    A plugin from `build` is built again, and a link is followed again. With `path`, the new code
+    comes from that file.
+
     Functions and objects obtained earlier keep the old code. On failure the old version stays.
     """
     pointer = module_pointer(module)
-    if path is None and module._facts.path in REBUILDERS:
-        path = REBUILDERS[module._facts.path]()
-    if path is None:
+    if path is None and module._facts.path in UPDATERS:
+        path = UPDATERS[module._facts.path]()
+    _forget_unpickled()
+    if path is None or os.path.realpath(path) == module._facts.path:
         return new_object("AnyrtModule", lib.anyrt_module_reload, pointer)
     return load_bytes(module._facts.path, read(path)._content())
 
@@ -225,3 +240,4 @@ def reload(module: Module, path: str | os.PathLike[str] | None = None) -> Any:
 def unload(module: Module) -> None:
     """Remove a module's names from the registry. What was obtained from it keeps working."""
     lib.anyrt_module_unload(module_pointer(module))
+    _forget_unpickled()

@@ -1,7 +1,7 @@
 """The call path, written in C in callpath/."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy.typing as npt
 from typing_extensions import Self
@@ -56,9 +56,16 @@ def from_capsule(capsule: object, /) -> pyruntime.Tensor | None:
     """Consume a DLPack capsule. None if it is a capsule of another kind."""
 
 def retyped(array: npt.NDArray[Any], dtype_bits: int, /) -> pyruntime.Tensor: ...
-def raise_error() -> NoReturn:
-    """Raise this thread's native error."""
+def check(function: Callable[..., int], /, *args: object) -> None:
+    """Call a C function, and raise its error if it fails.
 
+    No bytecode runs between the two, so no signal handler can take or replace the error.
+    """
+
+def pause_visitors() -> None:
+    """Before a fork: wait until no native thread is halfway into Python, and keep others out."""
+
+def resume_visitors() -> None: ...
 def live_blocks() -> int:
     """Count the objects and frames that the runtime has allocated and not freed."""
 

@@ -34,7 +34,7 @@ class Object(Identified):
 
     def __setattr__(self, name: str, value: object) -> None:
         held = native.hold(value)
-        check(lib.anyrt_object_set(pointer_to(self), c_string(name), value_in(held)))
+        check(lib.anyrt_object_set, pointer_to(self), c_string(name), value_in(held))
 
     def __dir__(self) -> list[str]:
         return sorted(set(new_value(bridge.describe_class, b"", pointer_to(self))[1]))

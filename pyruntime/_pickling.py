@@ -13,7 +13,7 @@ from pyruntime._binding import bridge, c_string, lib, native, new_value
 from pyruntime._devices import cuda_plugin, shape_kernel
 from pyruntime._errors import NotInRegistryError
 from pyruntime._function import Function, wrap
-from pyruntime._module import Executable, Module, load, load_bytes
+from pyruntime._module import FORGETTERS, Executable, Module, load, load_bytes
 from pyruntime._vm import VirtualMachine
 
 # A worker would otherwise free a model after each task, and load it again for the next.
@@ -126,3 +126,6 @@ def reduce_function(function: Function) -> tuple[Any, ...]:
     except NotInRegistryError:
         pass
     raise PicklingError(f"cannot pickle {function!r}: no module or global name leads to it")
+
+
+FORGETTERS.extend([_keep.cache_clear, _kept_vm.cache_clear])

@@ -27,7 +27,7 @@ def profile(call: Callable[[], object]) -> tuple[int, list[Event]]:
 
     The VM takes no shortcuts meanwhile, so builtins cost more than they usually do.
     """
-    check(bridge.profile_start())
+    check(bridge.profile_start)
     try:
         origin = time.monotonic_ns()
         call()

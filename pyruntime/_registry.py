@@ -19,7 +19,7 @@ _NEW, _REPLACE, _COVER = range(3)
 
 
 def _set(name: str, function: Function, claim: int) -> None:
-    check(bridge.register_python(c_string(name), pointer_to(function, "AnyrtFunction"), claim))
+    check(bridge.register_python, c_string(name), pointer_to(function, "AnyrtFunction"), claim)
 
 
 @overload
@@ -45,7 +45,7 @@ def register(name: str, function: Any = None, *, override: bool = False, pure: b
 
 def unregister(name: str) -> None:
     """Remove a global name. Functions that were fetched earlier keep working."""
-    check(lib.anyrt_registry_remove(c_string(name)))
+    check(lib.anyrt_registry_remove, c_string(name))
 
 
 @contextmanager

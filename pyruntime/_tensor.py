@@ -129,7 +129,7 @@ class Tensor(native.Tensor):
         tensor = self._copy(target) if copied else self
         if target._pair[0] != lib.kDLCPU and stream not in _ORDERED_STREAMS:
             provide(target)
-            check(lib.anyrt_device_synchronize(target._pair))
+            check(lib.anyrt_device_synchronize, target._pair)
             tensor = tensor._alias(_Loan(tensor), tensor.readonly)
         return tensor._capsule(max_version is not None and max_version[0] >= 1, copied)
 

@@ -180,3 +180,10 @@ def test_bench_times_a_plugin_or_asks_for_arguments(anyrt, demo):
     assert "cannot make 'value' from its type, Any" in anyrt(
         "bench", demo.__fspath__(), "echo", status=2
     )
+
+
+def test_nothing_is_lost_to_a_slip(anyrt, demo, tmp_path):
+    (tmp_path / "a.c").write_text("int kept;")
+    assert "is one of the sources" in anyrt("build", "a.c", "-o", "./a.c", status=2)
+    assert (tmp_path / "a.c").read_text() == "int kept;"
+    assert "expects" in anyrt("run", demo.__fspath__(), "add", "[1e99]", "[1]", "[0]", status=1)

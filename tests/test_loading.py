@@ -437,3 +437,24 @@ def test_a_cxx_exception_is_an_error(tmp_path, load):
         load(rt.build(tmp_path / "one.cc")).value()
     (tmp_path / "two.cc").write_text(source("two", extra="ANYRT_SETUP() { throw 1; }"))
     refused(rt.build(tmp_path / "two.cc"), "no std::exception")
+
+
+def test_reload_follows_a_link_that_has_been_moved(tmp_path):
+    link = tmp_path / "current.so"
+    link.symlink_to(place(tmp_path / "v1.so", source()))
+    module = rt.load(link)
+    link.unlink()
+    link.symlink_to(place(tmp_path / "v2.so", source(value=2)))
+    module = rt.reload(module)
+    rt.unload(module)
+    assert module.value() == 2
+
+
+def test_a_build_notices_a_changed_static_library(tmp_path):
+    for value in (1, 2):
+        (tmp_path / "part.c").write_text(f"int part(void) {{ return {value}; }}")
+        run("sh", "-c", "cc -c -fPIC part.c && ar rc libpart.a part.o", cwd=tmp_path)
+        text = source(value="part()", extra="int part(void);")
+        module = rt.load(rt.build(text, flags=["-L", str(tmp_path), "-lpart"]))
+        rt.unload(module)
+        assert module.value() == value

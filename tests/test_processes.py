@@ -142,3 +142,47 @@ def test_importing_pulls_in_neither_numpy_nor_torch():
     imported = run(sys.executable, "-c", script, plugin("demo")).stdout.split()
     assert "pyruntime" in imported
     assert not {"numpy", "torch"} & set(imported)
+
+
+def test_forking_is_safe_while_native_threads_call_python():
+    script = """
+        import os, signal, time
+        demo = rt.load(sys.argv[1])
+        for _ in range(2):
+            demo.start_calling(lambda: 1)
+        for _ in range(150):
+            child, deadline = os.fork() or os._exit(0), time.time() + 10
+            while not os.waitpid(child, os.WNOHANG)[0]:
+                if time.time() > deadline:
+                    os.kill(child, signal.SIGKILL)
+                    sys.exit("a child hung")
+                time.sleep(0.001)
+    """
+    run_python(script, plugin("demo"))
+
+
+def test_a_signal_handler_cannot_take_a_pending_error():
+    script = """
+        import contextlib, signal
+        demo = rt.load(sys.argv[1])
+
+        def miss(*_):
+            with contextlib.suppress(KeyError):
+                demo["absent"]
+
+        signal.signal(signal.SIGALRM, miss)
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        for _ in range(20_000):
+            miss()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """
+    run_python(script, plugin("demo"))
+
+
+def test_a_pickle_does_not_hold_off_tear_down(register):
+    events = []
+    register("test.event", lambda what, _: events.append(what))
+    module = round_trip(rt.load(plugin("life", "-DVERSION=3")))
+    rt.unload(module)
+    del module
+    assert events == ["set up", "torn down"]

@@ -80,12 +80,14 @@ PyObject *exception_from_error(const AnyrtError *error);
 
 // gil.c. Any thread may enter; but not once the interpreter is shutting down.
 typedef struct Gil {
-  bool taken;
+  bool taken, newcomer;  // a newcomer has a thread state for this visit only
   PyGILState_STATE state;
 } Gil;
 
 bool gil_take(Gil *gil);
 void gil_give(Gil gil);
+PyObject *gil_pause(PyObject *module, PyObject *unused);
+PyObject *gil_resume(PyObject *module, PyObject *unused);
 PyObject *gil_close(PyObject *module, PyObject *unused);
 PyObject *gil_adopt_main_thread(PyObject *module, PyObject *ident);
 

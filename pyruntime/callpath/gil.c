@@ -7,27 +7,54 @@
 #include <unistd.h>
 
 static int visitors;
-static pthread_t closer;  // the thread that is shutting the interpreter down; 0 until then
+static bool closed;
+
+// Making a thread state takes one of Python's locks without the GIL. A fork at that moment would
+// leave the lock held in the child, so the two exclude each other.
+static pthread_mutex_t door = PTHREAD_MUTEX_INITIALIZER;
+
+PyObject *gil_pause(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  PyThreadState *state = PyEval_SaveThread();
+  pthread_mutex_lock(&door);
+  PyEval_RestoreThread(state);
+  Py_RETURN_NONE;
+}
+
+PyObject *gil_resume(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  pthread_mutex_unlock(&door);
+  Py_RETURN_NONE;
+}
 
 bool gil_take(Gil *gil) {
   __atomic_fetch_add(&visitors, 1, __ATOMIC_SEQ_CST);
-  pthread_t closed_by = __atomic_load_n(&closer, __ATOMIC_SEQ_CST);
-  if (closed_by && (closed_by != pthread_self() || !Py_IsInitialized())) {
+  gil->newcomer = !PyGILState_GetThisThreadState();
+  // One of Python's own threads goes on for as long as Python lets any.
+  if (__atomic_load_n(&closed, __ATOMIC_SEQ_CST) && (gil->newcomer || !Py_IsInitialized())) {
     __atomic_fetch_sub(&visitors, 1, __ATOMIC_SEQ_CST);
     return false;
+  }
+  if (gil->newcomer) {
+    pthread_mutex_lock(&door);
+    PyThreadState_New(PyInterpreterState_Main());
+    pthread_mutex_unlock(&door);
   }
   gil->state = PyGILState_Ensure();
   return true;
 }
 
 void gil_give(Gil gil) {
-  PyGILState_Release(gil.state);
+  if (gil.newcomer) {
+    PyThreadState_Clear(PyThreadState_Get());
+    PyThreadState_DeleteCurrent();
+  } else {
+    PyGILState_Release(gil.state);
+  }
   __atomic_fetch_sub(&visitors, 1, __ATOMIC_SEQ_CST);
 }
 
 // Gives the callbacks that are under way up to a second to finish.
 PyObject *gil_close(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-  __atomic_store_n(&closer, pthread_self(), __ATOMIC_SEQ_CST);
+  __atomic_store_n(&closed, true, __ATOMIC_SEQ_CST);
   PyThreadState *state = PyEval_SaveThread();
   for (int i = 0; i < 1000 && __atomic_load_n(&visitors, __ATOMIC_SEQ_CST) > 0; i++) usleep(1000);
   PyEval_RestoreThread(state);

@@ -66,8 +66,13 @@ static PyObject *keep(PyObject *Py_UNUSED(module), PyObject *object) {
   return PyLong_FromVoidPtr(Py_NewRef(object));
 }
 
-static PyObject *raise_error(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-  return raise_native_error();
+static PyObject *check(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+  if (count == 0) return PyErr_Format(PyExc_TypeError, "expected a function to call");
+  PyObject *status = PyObject_Vectorcall(args[0], args + 1, (size_t)count - 1, NULL);
+  if (!status) return NULL;
+  bool failed = PyLong_AsLong(status) != 0;
+  Py_DECREF(status);
+  return failed ? raise_native_error() : Py_NewRef(Py_None);
 }
 
 // Through cffi, a lookup would cost ten times as much.
@@ -99,7 +104,9 @@ static PyMethodDef methods[] = {
     {"keep", keep, METH_O},
     {"from_capsule", tensor_from_capsule, METH_O},
     {"retyped", tensor_retyped, METH_VARARGS},
-    {"raise_error", raise_error, METH_NOARGS},
+    {"check", (PyCFunction)(void (*)(void))check, METH_FASTCALL},
+    {"pause_visitors", gil_pause, METH_NOARGS},
+    {"resume_visitors", gil_resume, METH_NOARGS},
     {"live_blocks", live_blocks, METH_NOARGS},
     {"adopt_main_thread", gil_adopt_main_thread, METH_O},
     {"close", gil_close, METH_NOARGS},

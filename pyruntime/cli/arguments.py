@@ -66,8 +66,10 @@ def _literal(text: str, wanted: Type | None) -> Any:
     array = np.array(value)
     if wanted.dtype is None or array.dtype.kind not in "biuf":
         return array
-    converted = array.astype(str(wanted.dtype))
-    exact = converted.dtype.kind in "fc" or np.array_equal(converted, array)
+    with np.errstate(all="ignore"):
+        converted = array.astype(str(wanted.dtype))
+    rounded = converted.dtype.kind in "fc" and np.array_equal(np.isinf(converted), np.isinf(array))
+    exact = rounded or np.array_equal(converted, array)
     return converted if exact else array  # for the function to refuse
 
 

@@ -22,6 +22,8 @@ def _config(options: argparse.Namespace) -> int:
 
 
 def _build_plugin(options: argparse.Namespace) -> int:
+    if options.output and options.output.resolve() in map(Path.resolve, options.sources):
+        raise UsageError(f"the output {str(options.output)!r} is one of the sources")
     library = _build.build(*options.sources, flags=shlex.split(options.flags))
     if options.output:
         with replacing(options.output) as scratch:

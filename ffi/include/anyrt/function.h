@@ -5,8 +5,8 @@
 #include <anyrt/value.h>
 
 // The code of a function. `args` are borrowed, and already cast to the signature, with defaults
-// filled in. `*result` starts as None. It must be owned, except that a borrowed string, span or
-// DLTensor is copied for you.
+// filled in. `*result` starts as None, and must be owned. A borrowed string, span or DLTensor will
+// do only if it outlives the body, as a literal or an argument does: it is copied after the return.
 typedef int (*AnyrtBody)(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result);
 
 enum {
