@@ -17,7 +17,7 @@ from pyruntime._module import UPDATERS
 
 _HOME = Path(_cffi.__file__).parent
 INCLUDE_DIR, LIBRARY_DIR = _HOME / "include", _HOME / "lib"
-_CXX_SUFFIXES = (".cc", ".cpp", ".cxx")
+_CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C", ".CPP")
 
 
 def compile_flags() -> list[str]:
