@@ -25,7 +25,7 @@ $(SANITIZED)/installed: $(VENV)/dev $(C_SOURCES) CMakeLists.txt pyproject.toml s
 	touch $@
 
 # Python is not built with the sanitizer, so its runtime is preloaded, and with it the C++ library
-# whose exceptions it intercepts. Two tests cannot run so: gdb starts Python without it, and its
+# whose exceptions it intercepts. Some tests cannot run so: gdb starts Python without it, and its
 # allocator can deadlock in a child that was forked while another thread allocated.
 test-sanitize: $(SANITIZED)/installed
 	PATH="$(abspath $(SANITIZED))/bin:$$PATH" PYTHONMALLOC=malloc PYTHONPATH=tests \
@@ -33,4 +33,4 @@ test-sanitize: $(SANITIZED)/installed
 	ASAN_OPTIONS=leak_check_at_exit=0:allocator_may_return_null=1:malloc_context_size=8 \
 	UBSAN_OPTIONS=print_stacktrace=1 \
 	$(SANITIZED)/bin/python -m pytest --capture=sys -p fuzz.leak_check \
-	  -k "not gdb and not forked_during" $(ARGS)
+	  -k "not gdb and not forked_during and not process_forks and not forking_is_safe" $(ARGS)

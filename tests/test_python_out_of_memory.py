@@ -48,6 +48,7 @@ assert failures and failures[-1] < 900, failures
         "dict(demo.echo({'key': array, 1000: None}))",
         "demo.call('{} {}'.format, array.shape, 'text', *range(1000, 1010))",
         "demo.call(id, array)",
+        "memoryview(demo.arange(3))",
         "demo.call_bare(lambda tensor: tensor.numpy() + 1, array)",
         "demo.scale(times=1000, x=2.5)",
     ],

@@ -99,7 +99,11 @@ int anyrt_shape_new(const int64_t *values, size_t size, AnyrtShape **out) {
 // C++ code may have swapped the buffer, so this works from the current fields.
 static void destroy_array(void *object) {
   AnyrtArray *array = object;
-  for (size_t i = 0, size = array->size; i < size; i++) any_release(&array->values[i]);
+  const AnyrtAny *values = array->values;
+  // A long array is mostly of numbers of one kind, which need nothing.
+  bool plain = array->size && values->type < ANYRT_OBJECT &&
+               values_all_of(values, array->size, values->type);
+  for (size_t i = 0, size = plain ? 0 : array->size; i < size; i++) any_release(&values[i]);
   if (array->free_values) array->free_values(array->values);
 }
 
