@@ -98,6 +98,15 @@ os.register_at_fork(
     after_in_parent=_call_path.resume_visitors,
     after_in_child=_call_path.resume_visitors,
 )
+
+
+def _finish_importing() -> None:
+    """A child would wait for ever for an import that another thread had begun before the fork."""
+    for name in ("_signatures", "_pickling", "_recover", "_build", "types._order"):
+        importlib.import_module(f"{__name__}.{name}")
+
+
+os.register_at_fork(before=_finish_importing)
 atexit.register(_call_path.close)
 
 if not TYPE_CHECKING:
