@@ -60,9 +60,9 @@ def test_the_pool_has_a_thread_for_each_processor_of_the_process(printed):
         masks = []
         def work():
             {pin}
-            launch.each(lambda *_: masks.append(len(os.sched_getaffinity(0))))
+            launch.each(lambda *_: masks.append(os.sched_getaffinity(0)))
         ThreadPoolExecutor().submit(work).result()
-        print(len(masks), max(masks))
+        print(len(masks), len(set().union(*masks)))
     """
     count = len(os.sched_getaffinity(0))
     assert printed(from_pinned_thread, threads="") == f"{count} {count}"

@@ -41,7 +41,11 @@ static struct Workers {
   Launch *launch;
   uint64_t launches, finishes;
   int32_t sleepers;
+  cpu_set_t allowed;
+  int avoided;  // the processor that they keep off; -1 for none
 } workers = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+static pthread_t worker_threads[MOST_THREADS];
 
 // A forked child has none of the threads. It starts its own when it needs them.
 static void forget_workers(void) {
@@ -128,10 +132,26 @@ static int start_workers(void) {
     if (known) pthread_setaffinity_np(thread, sizeof allowed, &allowed);
     pthread_setname_np(thread, "anyrt worker");
     pthread_detach(thread);
+    worker_threads[workers.count] = thread;
   }
   pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (known) workers.allowed = allowed;
+  workers.avoided = -1;
   workers.started = true;
   return 0;
+}
+
+// Linux tends to wake a thread on its waker's processor, and then takes milliseconds to part them.
+// So the workers keep off the launching thread's, if there are enough others.
+static void make_way(void) {
+  int processor = sched_getcpu();
+  if (processor == workers.avoided || processor < 0) return;
+  workers.avoided = processor;
+  cpu_set_t others = workers.allowed;
+  CPU_CLR((size_t)processor, &others);
+  for (int32_t i = 0; CPU_COUNT(&others) >= workers.count && i < workers.count; i++) {
+    pthread_setaffinity_np(worker_threads[i], sizeof others, &others);
+  }
 }
 
 // `tasks` of 0 leaves their number to us.
@@ -141,6 +161,7 @@ static int launch_tasks(int (*body)(int, Environment *, void *), void *data, int
   Launch launch = {.body = body, .data = data, .threads = pooled ? workers.count + 1 : 1};
   launch.environment = (Environment){&launch, tasks > 0 ? tasks : launch.threads};
   if (status == 0 && launch.threads > 1) {
+    make_way();
     workers.launch = &launch;
     uint64_t launches = advance(&workers.launches, 1) + 1;
     run_share(&launch, 0);
