@@ -36,7 +36,6 @@ typedef struct AnyrtBridge {
 
   // For the call path; see the headers in core/ and vm/.
   void (*set_poll)(int (*poll)(void), unsigned long thread);
-  void (*object_delete)(void *object, int flags);
   int (*opaque_new)(int32_t type, void *context, AnyrtDestructor destroy, AnyrtObject *keeper,
                     AnyrtObject **out);
   int (*function_new)(const struct FunctionSpec *spec, AnyrtObject *keeper, AnyrtFunction **out);
