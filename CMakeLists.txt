@@ -5,13 +5,17 @@ project(anyrt VERSION 0.1.0 LANGUAGES C)
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux"
    OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|aarch64|arm64)$"
    OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  math(EXPR bits "8 * ${CMAKE_SIZEOF_VOID_P}")
   message(FATAL_ERROR "anyrt supports 64-bit Linux on x86-64 and AArch64, "
-                      "not ${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}")
+                      "not ${bits}-bit ${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
-include(CheckSymbolExists)
-check_symbol_exists(__GLIBC__ "features.h" ANYRT_HAS_GLIBC)
+include(CheckCSourceCompiles)
+check_c_source_compiles("
+  #include <features.h>
+  _Static_assert(__GLIBC__ > 2 || __GLIBC_MINOR__ >= 28, \"\");
+  int main(void) { return 0; }" ANYRT_HAS_GLIBC)
 if(NOT ANYRT_HAS_GLIBC)
-  message(FATAL_ERROR "anyrt's loader needs glibc 2.28 or later; other C libraries are unsupported")
+  message(FATAL_ERROR "anyrt needs glibc 2.28 or later, not an older one or another C library")
 endif()
 
 option(ANYRT_WERROR "Treat warnings as errors" OFF)
