@@ -1,12 +1,17 @@
 """Build and run the fuzz targets: python -m fuzz.fuzzing SECONDS [TARGET...]
 
-They run side by side. Corpora, logs and failing inputs are kept in build/faults/TARGET.work; pass a
-failing input to build/faults/TARGET to see it fail again.
+They run side by side, each for SECONDS of processor time. Corpora, logs and failing inputs are kept
+in build/faults/TARGET.work; pass a failing input to build/faults/TARGET to see it fail again.
 """
 
+import os
 import re
+import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from support import ROOT, require, run
@@ -33,19 +38,45 @@ def command(target, folder, *options):
     return [BUILD / target, corpus, f"-artifact_prefix={folder}/", *common, *options]
 
 
+def processor_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def fuzz(arguments, log, seconds):
+    """Run a target for this much processor time, and return how much it had, or None if it failed.
+
+    libFuzzer's own limit is on the clock, of which a busy machine gives each target a fraction.
+    """
+    with log.open("w") as file, subprocess.Popen(arguments, stderr=file) as process:
+        while process.poll() is None:
+            if (used := processor_seconds(process)) >= seconds:
+                process.send_signal(signal.SIGUSR1)  # to stop after the current input
+                return None if process.wait() else used
+            time.sleep(0.5)
+    return None
+
+
+def summary(log):
+    """The number of runs, and the edges that they reached of all those in the program."""
+    text = log.read_text(errors="replace")
+    patterns = r"number_of_executed_units: (\d+)", r" cov: (\d+)", r"PC tables \((\d+) PCs"
+    return [int(re.findall(pattern, text)[-1]) for pattern in patterns]
+
+
 def main(seconds, *targets):
     build()
-    started = []
-    for target in targets or TARGETS:
-        folder = BUILD / f"{target}.work"
-        arguments = command(target, folder, f"-max_total_time={seconds}")
-        with (folder / "log").open("w") as log:
-            started.append((target, folder / "log", subprocess.Popen(arguments, stderr=log)))
-    for target, log, process in started:
-        failed = process.wait()
-        done = re.findall("Done .*", log.read_text(errors="replace"))
-        print(f"{target}: {f'FAILED, see {log}' if failed else done[-1]}")
-    return any(process.returncode for *_, process in started)
+    logs = {target: BUILD / f"{target}.work" / "log" for target in targets or TARGETS}
+    commands = [command(target, log.parent) for target, log in logs.items()]
+    with ThreadPoolExecutor(len(logs)) as pool:
+        times = list(pool.map(partial(fuzz, seconds=float(seconds)), commands, logs.values()))
+    for (target, log), used in zip(logs.items(), times, strict=True):
+        if used is None:
+            print(f"{target}: FAILED, see {log}")
+        else:
+            runs, reached, edges = summary(log)
+            print(f"{target}: {runs:,} runs, {used:.0f} s, {reached:,} of {edges:,} edges")
+    return None in times
 
 
 if __name__ == "__main__":
