@@ -24,7 +24,7 @@ install(TARGETS _cffi DESTINATION pyruntime)
 install(TARGETS anyrt anyrt_static DESTINATION pyruntime/lib)
 install(DIRECTORY ffi/include/anyrt DESTINATION pyruntime/include)
 
-# NVIDIA's wheels put NVRTC in these folders, for CUDA 13 and 12.
+# Where auditwheel finds libanyrt, and where NVIDIA's wheels put NVRTC, for CUDA 13 and 12.
 set_target_properties(cuda_plugin PROPERTIES
-  INSTALL_RPATH "$ORIGIN/../../../nvidia/cu13/lib;$ORIGIN/../../../nvidia/cuda_nvrtc/lib")
+  INSTALL_RPATH "$ORIGIN/..;$ORIGIN/../../../nvidia/cu13/lib;$ORIGIN/../../../nvidia/cuda_nvrtc/lib")
 install(TARGETS cuda_plugin DESTINATION pyruntime/lib/anyrt)
