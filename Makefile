@@ -4,7 +4,8 @@ VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 PIP := $(VENV)/bin/python -m pip install --quiet
 
-C_SOURCES := $(shell find ffi builtins_c pyruntime cmake -name '*.[ch]' -o -name '*.cmake')
+SOURCES := $(shell find ffi builtins_c plugins pyruntime cmake -name '*.[ch]' -o -name '*.cmake') \
+           CMakeLists.txt pyproject.toml setup_cffi.py
 C_FILES = $(shell find . \( -name '.?*' -o -name build \) -prune -o \
                          \( -name '*.[ch]' -o -name '*.cc' \) -print)
 
@@ -43,18 +44,21 @@ clean:
 	rm -rf build dist $(VENV)
 
 # Only a file of each of these two packages is used, so their own dependencies are left out.
+SILERO := silero-vad==6.3
+XGRAMMAR := xgrammar==0.2.9
+
 $(VENV)/demo: requirements-demo.txt
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) -r $<
-	$(PIP) --no-deps silero-vad==6.3
+	$(PIP) --no-deps $(SILERO)
 	touch $@
 
 $(VENV)/dev: requirements-dev.txt $(VENV)/demo
 	$(PIP) -r $<
-	$(PIP) --no-deps xgrammar==0.2.9
+	$(PIP) --no-deps $(XGRAMMAR)
 	touch $@
 
-$(VENV)/installed: $(VENV)/demo $(C_SOURCES) CMakeLists.txt pyproject.toml setup_cffi.py
+$(VENV)/installed: $(VENV)/demo $(SOURCES)
 	$(PIP) --no-build-isolation --no-deps --editable . \
 	  --config-settings=build-dir=build/python
 	touch $@

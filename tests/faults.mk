@@ -1,36 +1,33 @@
 # The runtime under faults; docs/reliability.md describes these.
-.PHONY: fuzz test-sanitize
+.PHONY: fuzz test-sanitize test-threads
 
 FUZZ_SECONDS ?= 600
 
 fuzz: develop
-	PYTHONPATH=tests:examples python -m fuzz.fuzzing $(FUZZ_SECONDS) $(TARGETS)
+	PYTHONPATH=tests:examples nice python -m fuzz.fuzzing $(FUZZ_SECONDS) $(TARGETS)
 
-# A second environment, which borrows every package but ours from the first. Its compilers
-# run without the sanitizer, which slows them or stops them.
-SANITIZED := build/sanitize
-
-$(SANITIZED)/installed: $(VENV)/dev $(C_SOURCES) CMakeLists.txt pyproject.toml setup_cffi.py
-	$(VENV)/bin/python -m venv --without-pip $(@D)
-	$(VENV)/bin/python -I -c 'import sys; print(*sys.path, sep="\n")' | grep -e -packages$$ \
-	  > "$$(echo $(@D)/lib/*/site-packages)/borrowed.pth"
-	CC=gcc $(@D)/bin/python -m pip install --quiet --no-build-isolation --no-deps --ignore-installed \
-	  --editable . --config-settings=build-dir=$(@D)/cmake \
-	  --config-settings=cmake.define.ANYRT_SANITIZE=address,undefined
-	for tool in cc c++ rustc; do \
-	  path=$$(command -v $$tool) || continue; \
-	  printf '#!/bin/sh\nLD_PRELOAD= exec %s "$$@"\n' $$path > $(@D)/bin/$$tool; \
-	  chmod +x $(@D)/bin/$$tool; \
-	done
-	touch $@
+build/sanitize/installed build/threads/installed: COMPILERS = CC=gcc
+build/sanitize/installed: DEFINES = ANYRT_SANITIZE=address,undefined
+build/threads/installed: DEFINES = ANYRT_SANITIZE=thread
 
 # Python is not built with the sanitizer, so its runtime is preloaded, and with it the C++ library
-# whose exceptions it intercepts. Some tests cannot run so: gdb starts Python without it, and its
-# allocator can deadlock in a child that was forked while another thread allocated.
-test-sanitize: $(SANITIZED)/installed
-	PATH="$(abspath $(SANITIZED))/bin:$$PATH" PYTHONMALLOC=malloc PYTHONPATH=tests \
-	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+# whose exceptions it intercepts.
+preload = LD_PRELOAD="$$(gcc -print-file-name=$1) $$(gcc -print-file-name=libstdc++.so)"
+
+# Some tests cannot run so: gdb starts Python without the sanitizer, whose allocator can deadlock in
+# a child that was forked while another thread allocated.
+test-sanitize: build/sanitize/installed
+	$(WITHIN) $(call preload,libasan.so) PYTHONMALLOC=malloc PYTHONPATH=tests \
 	ASAN_OPTIONS=leak_check_at_exit=0:allocator_may_return_null=1:malloc_context_size=8 \
 	UBSAN_OPTIONS=print_stacktrace=1 \
-	$(SANITIZED)/bin/python -m pytest --capture=sys -p fuzz.leak_check \
+	python -m pytest --capture=sys -p fuzz.leak_check \
 	  -k "not gdb and not forked_during and not process_forks and not forking_is_safe" $(ARGS)
+
+# Older runtimes of this sanitizer fail at start-up when addresses are very random. One test is left
+# out since it counts the process's threads, and the sanitizer starts one.
+THREADED := thread or parallel or cancel or exits_cleanly or test_distributed or sanitized_hosts
+
+test-threads: build/threads/installed
+	$(WITHIN) setarch -R env $(call preload,libtsan.so) \
+	TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
+	python -m pytest --capture=sys -k "($(THREADED)) and not (test_deploy.py or uses_the_pool)" $(ARGS)

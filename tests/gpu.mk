@@ -21,5 +21,3 @@ else
 test-gpu: gpu-models
 	pytest -m gpu tests/test_gpu.py $(ARGS)
 endif
-
-$(VENV)/installed: $(wildcard plugins/cuda/*)

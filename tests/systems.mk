@@ -1,19 +1,30 @@
-# The tests that need no TVM, on other interpreters. The first gets the oldest supported NumPy.
-.PHONY: test-pythons
+# Other interpreters, compilers and processors; docs/reliability.md describes these.
+PYTHONS := 3.10 3.12 3.13
+PYTHON_TESTS := $(PYTHONS:%=test-python%)
+.PHONY: test-pythons $(PYTHON_TESTS) test-clang test-aarch64 test-all
 
-PYTHONS ?= python3.10 python3.12 python3.13
-WITHOUT_TVM := tests/test_values.py tests/test_registry.py tests/test_tensors.py tests/test_functions.py
+# A job for each processor, longest first, while the fuzzers take the time that those leave.
+test-all: develop $(VENV)/models
+	$(MAKE) --jobs=$$(($$(nproc) + 1)) --keep-going --output-sync \
+	  fuzz test-pythons test-wheel test-models test-versions test-aarch64
 
-test-pythons:
-	set -e; numpy='numpy==1.26.*'; for python in $(PYTHONS); do \
-	  venv=build/venv-$$($$python -c 'import sys; print(sys.implementation.cache_tag)'); \
-	  $$python -m venv $$venv; \
-	  $$venv/bin/python -m pip install --quiet . "$$numpy" hypothesis ml_dtypes pytest; \
-	  $$venv/bin/pytest -q $(WITHOUT_TVM) -k 'not model and not vms'; \
-	  numpy=numpy; \
-	done
+test-pythons: $(PYTHON_TESTS)
+
+# The files that are left out build libanyrt for themselves, with no Python.
+$(PYTHON_TESTS): test-python%: build/python%/installed
+	$(WITHIN) $(COMPILERS) python -m pytest \
+	  --ignore=tests/test_faults.py --ignore=tests/test_deploy.py $(ARGS)
+
+$(PYTHONS:%=build/python%/installed): DEFINES = ANYRT_WERROR=ON
+
+# The oldest Python gets the oldest NumPy. As for a user, pip builds against NumPy 2 all the same.
+build/python3.10/environment: PINS = 'numpy==1.26.*'
+build/python3.10/installed: ISOLATION =
+
+# One of them is also the build by clang, which compiles the tests' plugins too.
+test-clang: test-python3.12
+test-python3.12 build/python3.12/installed: COMPILERS = CC=clang CXX=clang++
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user.
-.PHONY: test-aarch64
 test-aarch64: develop
 	pytest -m large tests/test_aarch64.py $(ARGS)

@@ -5,6 +5,7 @@ TVM runs in a process of its own, and what it exports is cached in build/models.
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import subprocess
 import sys
@@ -19,14 +20,16 @@ def exported(script: Path, *arguments: str) -> Path:
     """The folder that `python script FOLDER arguments...` fills, run only if it is not cached."""
     key = repr((script.read_bytes(), arguments, version("apache-tvm"))).encode()
     folder = CACHE / f"{script.stem}-{hashlib.sha256(key).hexdigest()[:12]}"
-    if not (folder / "done").exists():
-        print(f"Compiling {' '.join(arguments) or script.stem} with TVM...", file=sys.stderr)
-        folder.mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, str(script), str(folder), *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            raise RuntimeError(f"{script.name} failed:\n{done.stderr}")
-        (folder / "done").touch()
+    folder.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # several test runs may want it at once
+        if not (folder / "done").exists():
+            print(f"Compiling {' '.join(arguments) or script.stem} with TVM...", file=sys.stderr)
+            command = [sys.executable, str(script), str(folder), *arguments]
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode != 0:
+                raise RuntimeError(f"{script.name} failed:\n{done.stderr}")
+            (folder / "done").touch()
     return folder
 
 

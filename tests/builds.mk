@@ -1,0 +1,34 @@
+# Other builds of the package. Each has an environment of its own, build/NAME.
+#
+# To add one, make build/NAME/installed a target with the DEFINES that CMake should get. It borrows
+# every other package from $(VENV), unless it is named after another version of Python.
+.PRECIOUS: build/%/environment build/python%/environment
+
+# Runs the command that follows in the environment of the rule's first prerequisite.
+WITHIN = PATH="$(abspath $(<D))/bin:$$PATH"
+
+ISOLATION = --no-build-isolation
+build/%/installed: build/%/environment $(SOURCES)
+	$(COMPILERS) $(@D)/bin/python -m pip install --quiet $(ISOLATION) --no-deps --ignore-installed \
+	  --editable . --config-settings=build-dir=$(@D)/cmake \
+	  $(addprefix --config-settings=cmake.define.,$(DEFINES))
+	touch $@
+
+# Its compilers run without a preloaded sanitizer, which slows them or stops them.
+build/%/environment: $(VENV)/dev
+	$(VENV)/bin/python -m venv --without-pip $(@D)
+	$(VENV)/bin/python -I -c 'import sys; print(*sys.path, sep="\n")' | grep -e -packages$$ \
+	  > "$$(echo $(@D)/lib/*/site-packages)/borrowed.pth"
+	for tool in cc c++ rustc; do \
+	  path=$$(command -v $$tool) || continue; \
+	  printf '#!/bin/sh\nLD_PRELOAD= exec %s "$$@"\n' $$path > $(@D)/bin/$$tool; \
+	  chmod +x $(@D)/bin/$$tool; \
+	done
+	touch $@
+
+# The interpreter is python3.N on the PATH. If that is a shim of pyenv's, the variable enables it.
+build/python%/environment: requirements-demo.txt requirements-dev.txt
+	PYENV_VERSION=$* python$* -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet -r requirements-dev.txt $(PINS)
+	$(@D)/bin/python -m pip install --quiet --no-deps $(SILERO) $(XGRAMMAR)
+	touch $@
