@@ -27,6 +27,8 @@ HEADERS = [
     ROOT / "ffi/bridge/bridge.h",
     ROOT / "pyruntime/callpath/entry.h",
 ]
+# Of these, Python sees only the enums.
+PRIVATE = ["core/object.h", "core/tensor.h", "core/type.h", "core/registry.h", "loader/module.h"]
 
 
 def declarations(header: str) -> str:
@@ -43,11 +45,20 @@ def declarations(header: str) -> str:
     return header
 
 
+def enums(header: str) -> str:
+    """Keep the enums alone."""
+    bodies = re.findall(r"enum(?: \w+)? ({.*?})", declarations(header), flags=re.DOTALL)
+    return "".join(f"enum {body};" for body in bodies)
+
+
 def main(out: str) -> None:
     """Emit the extension's source to `out`."""
     ffi = cffi.FFI()
     ffi.cdef("\n".join(declarations(path.read_text(encoding="utf-8")) for path in HEADERS))
-    ffi.set_source("pyruntime._cffi", '#include "bridge/bridge.h"\n#include "entry.h"')
+    for name in PRIVATE:
+        ffi.cdef(enums((ROOT / "ffi" / name).read_text(encoding="utf-8")))
+    includes = (f'#include "{name}"' for name in [*PRIVATE, "bridge/bridge.h", "entry.h"])
+    ffi.set_source("pyruntime._cffi", "\n".join(includes))
     ffi.emit_c_code(out)
 
 

@@ -1,23 +1,14 @@
 // What pyruntime.program needs beyond TVM's builtins. TVM compiles machine code for such things,
 // and a saved program holds none.
 #include "builtins.h"
+#include "core/extent.h"
 
 ANYRT_FUNCTION(Int, compute_extent, (String, sign), (Int, a), (Int, b)) {
-  bool undefined;
-  if (strcmp(sign.data, "+") == 0) {
-    undefined = __builtin_add_overflow(a, b, result);
-  } else if (strcmp(sign.data, "-") == 0) {
-    undefined = __builtin_sub_overflow(a, b, result);
-  } else if (strcmp(sign.data, "*") == 0) {
-    undefined = __builtin_mul_overflow(a, b, result);
-  } else if (strcmp(sign.data, "//") != 0 && strcmp(sign.data, "%") != 0) {
+  if (strcmp(sign.data, "//") != 0 && (sign.size != 1 || !strpbrk(sign.data, "+-*%"))) {
     return anyrt_raise("ValueError", "expected one of + - * // %% as an operator, got '%s'",
                        sign.data);
-  } else if (!(undefined = b == 0 || (a == INT64_MIN && b == -1))) {
-    bool round_down = a % b != 0 && (a < 0) != (b < 0);  // as Python does
-    *result = sign.data[0] == '/' ? a / b - round_down : a % b + (round_down ? b : 0);
   }
-  if (!undefined) return 0;
+  if (extent_compute(sign.data[0], a, b, result)) return 0;
   return anyrt_raise("ValueError", "the extent %" PRId64 " %s %" PRId64 " has no value in 64 bits",
                      a, sign.data, b);
 }

@@ -70,7 +70,7 @@ static void render_axis(Grid *grid, int32_t axis, int64_t index) {
     for (int32_t inner = axis + 1; grid->out && i && inner < tensor->ndim; inner++)
       fputc('\n', grid->out);
     if (grid->out && i) fprintf(grid->out, "%*s", axis + 1 < tensor->ndim ? axis + 1 : 1, "");
-    if (grid->shortened && i == EDGE && extent > 2 * EDGE) {
+    if (grid->shortened && i == EDGE && extent - EDGE > EDGE) {
       if (grid->out) fputs("...", grid->out);
       i = extent - EDGE - 1;
     } else {

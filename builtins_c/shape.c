@@ -1,11 +1,9 @@
 // Shapes, and the heap in which a function keeps the values of its symbolic extents.
 #include "context.h"
+#include "core/extent.h"
 #include "elements.h"
 
 #define HEAP "Tensor[int64, ndim=1, dense, writable, device=cpu] | None"
-
-enum { MAKE_CONSTANT, MAKE_LOAD };
-enum { MATCH_CONSTANT, MATCH_STORE, MATCH_ANY, MATCH_LOAD };
 
 static int heap_slot(const AnyrtAny *heap, int64_t index, int64_t **out) {
   const DLTensor *tensor = anyrt_any_as_dltensor(heap);

@@ -102,7 +102,7 @@ os.register_at_fork(
 
 def _finish_importing() -> None:
     """A child would wait for ever for an import that another thread had begun before the fork."""
-    for name in ("_signatures", "_pickling", "_recover", "_build", "types._order"):
+    for name in ("_signatures", "_pickling", "_recover", "_build"):
         importlib.import_module(f"{__name__}.{name}")
 
 

@@ -17,9 +17,6 @@ __all__ = ["ffi", "lib", "native"]
 
 bridge = lib.anyrt_private_bridge
 
-# The types of core/object.h that the public header does not name.
-TYPE_MODULE, TYPE_VM = lib.ANYRT_OPAQUE + 2, lib.ANYRT_OPAQUE + 3
-
 _Value = TypeVar("_Value")
 _Handle = TypeVar("_Handle", bound=native.Handle)
 

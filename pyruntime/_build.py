@@ -13,11 +13,12 @@ from pathlib import Path
 from pyruntime import _cffi
 from pyruntime._errors import BuildError
 from pyruntime._files import replacing
-from pyruntime._module import UPDATERS
 
 _HOME = Path(_cffi.__file__).parent
 INCLUDE_DIR, LIBRARY_DIR = _HOME / "include", _HOME / "lib"
 _CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C", ".CPP")
+# The sources and flags of each library, by its real path.
+_RECIPES: dict[str, tuple[list[Path], list[str]]] = {}
 
 
 def compile_flags() -> list[str]:
@@ -98,17 +99,21 @@ def build(*sources: str | os.PathLike[str], flags: Iterable[str] = ()) -> Path:
     digest = hashlib.sha256(repr(command).encode(errors="surrogateescape"))
     digest.update(_run([*compiler, "--version"]))
     digest.update(re.sub(rb'(?m)^# \d+ ".*//"$', b"", _run([*command, "-E"])))  # all but the cwd
-    for linked in [
-        *files,
-        *map(Path, extra),
-        *_archives(extra),
-    ]:  # objects and archives are not preprocessed
-        if linked.suffix in (".o", ".a") and linked.is_file():
+    for linked in [*files, *map(Path, extra), *_archives(extra)]:
+        if linked.suffix in (".o", ".a") and linked.is_file():  # these are not preprocessed
             digest.update(linked.read_bytes())
     library = _cache_dir() / digest.hexdigest()[:32] / f"lib{files[0].stem}.so"
     if not library.exists():
         library.parent.mkdir(parents=True, exist_ok=True)
         with replacing(library) as scratch:
             _run([*command, "-shared", "-o", str(scratch), *link_flags(), "-lm"])
-    UPDATERS[str(library.resolve())] = lambda: build(*files, flags=extra)
+    _RECIPES[str(library.resolve())] = files, extra
     return library
+
+
+def rebuild(library: str) -> Path | None:
+    """Build a library again from its sources as they are now; None unless this process built it."""
+    if library not in _RECIPES:
+        return None
+    files, flags = _RECIPES[library]
+    return build(*files, flags=flags)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from pyruntime._binding import TYPE_MODULE, TYPE_VM, adopt, imported, lib, native, value_in
+from pyruntime._binding import adopt, imported, lib, native, value_in
 from pyruntime._module import adopt_module
 from pyruntime._object import Object
 from pyruntime._values import DataType, Device, Map, Shape, name_of
@@ -134,9 +134,9 @@ def revive(handle: native.Handle) -> object:
         import ctypes
 
         return ctypes.c_void_p(handle._bits)
-    if kind == TYPE_MODULE:
+    if kind == lib.TYPE_MODULE:
         return adopt_module(handle)
-    if kind == TYPE_VM:
+    if kind == lib.TYPE_VM:
         return adopt(VirtualMachine, handle)
     if kind < lib.ANYRT_OBJECT:
         raise TypeError(f"a value of type index {kind} has no Python form")

@@ -8,7 +8,7 @@ from pathlib import Path
 from pyruntime import _cffi
 from pyruntime._binding import native
 from pyruntime._errors import LoadError, NotInRegistryError
-from pyruntime._module import load
+from pyruntime._module import is_unknown_name, load
 
 
 def cuda_plugin() -> Path:
@@ -39,5 +39,5 @@ def _provide_kind(kind: str) -> None:
         try:
             load(kind)
         except LoadError as error:
-            if not str(error).startswith("cannot find a plugin"):
+            if not is_unknown_name(error):
                 raise

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyruntime._binding import (
@@ -22,24 +20,19 @@ from pyruntime._binding import (
 )
 from pyruntime._errors import LoadError, NotInModuleError
 from pyruntime._function import Function
+from pyruntime._kept import kept
 
 if TYPE_CHECKING:
     from pyruntime._bytecode import Code
 
-# By a library's real path, what finds its newest version: a new build, or a link to follow.
-UPDATERS: dict[str, Callable[[], os.PathLike[str]]] = {}
-
-FORGETTERS: list[Callable[[], None]] = []
 ENTRY_POINT_GROUP = "anyrt.plugins"
-
-# The kinds of loader/module.h.
-EXPORT_PLUGIN, EXPORT_METHOD, EXPORT_PACKED, EXPORT_HIDDEN = range(4)
 
 
 class Facts(NamedTuple):
     """See describe_module in the bridge."""
 
     path: str
+    origin: str
     name: str
     digest: int
     size: int
@@ -61,7 +54,7 @@ class Module(Identified):
     @cached
     def _function_names(self) -> dict[str, str]:
         """The name in the module of each function, by its full name."""
-        visible = (EXPORT_PLUGIN, EXPORT_PACKED)
+        visible = (lib.EXPORT_PLUGIN, lib.EXPORT_PACKED)
         return {spec[0]: name for name, kind, spec in self._facts.exports if kind in visible}
 
     def _content(self) -> bytes:
@@ -153,12 +146,17 @@ def _path_bytes(path: str | os.PathLike[str]) -> bytes:
     return os.fsencode(text if "/" in text or "." in text else f"./{text}")
 
 
+def is_unknown_name(error: LoadError) -> bool:
+    """Whether no plugin has the name, as opposed to its file being unusable."""
+    return str(error).startswith("cannot find a plugin")
+
+
 def _load_named(name: str) -> Any:
     """Seek a plugin on ANYRT_PLUGIN_PATH, and then among the installed packages."""
     try:
         return new_object("AnyrtModule", lib.anyrt_module_load, c_string(name))
     except LoadError as error:
-        if not str(error).startswith("cannot find a plugin"):
+        if not is_unknown_name(error):
             raise
         miss = str(error)
     from importlib.metadata import entry_points
@@ -185,22 +183,19 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     if isinstance(path, str) and "/" not in path and "." not in path:
         return _load_named(path)
-    encoded = _path_bytes(path)
-    given, real = Path(path).absolute(), os.path.realpath(path)
-    if os.path.normpath(given) != real:
-        UPDATERS.setdefault(real, lambda: given)
     try:
-        return new_object("AnyrtModule", lib.anyrt_module_load, encoded)
+        return new_object("AnyrtModule", lib.anyrt_module_load, _path_bytes(path))
     except LoadError as error:
-        if "already registered" in str(error) and real in UPDATERS:
+        if "already registered by /" in str(error):  # by a file
             raise LoadError(f"{error}; to replace a plugin, use reload(plugin, path)") from None
         raise
 
 
-def load_bytes(label: str, content: bytes) -> Any:
-    """Load `content` as if it were the file `label`."""
+def load_bytes(path: str, content: bytes, origin: str | None = None) -> Any:
+    """Load `content` as if it were the file at `path`, reached through `origin`."""
+    paths = os.fsencode(path), os.fsencode(origin or path)
     span = ffi.from_buffer(content), len(content)
-    return new_object("AnyrtModule", bridge.load_bytes, os.fsencode(label), span)
+    return new_object("AnyrtModule", bridge.load_bytes, *paths, span)
 
 
 def read(path: str | os.PathLike[str]) -> Any:
@@ -214,12 +209,6 @@ def module_pointer(module: Module) -> Any:
     return pointer_to(module, "AnyrtModule")
 
 
-def _forget_unpickled() -> None:
-    """What is kept for later tasks would hold off a plugin's tear-down."""
-    for forget in FORGETTERS:
-        forget()
-
-
 def reload(module: Module, path: str | os.PathLike[str] | None = None) -> Any:
     """Load the current content of a module's file in its place, and return the new module.
 
@@ -228,16 +217,18 @@ def reload(module: Module, path: str | os.PathLike[str] | None = None) -> Any:
 
     Functions and objects obtained earlier keep the old code. On failure the old version stays.
     """
+    from pyruntime._build import rebuild
+
     pointer = module_pointer(module)
-    if path is None and module._facts.path in UPDATERS:
-        path = UPDATERS[module._facts.path]()
-    _forget_unpickled()
-    if path is None or os.path.realpath(path) == module._facts.path:
+    if path is None:
+        path = rebuild(module._facts.path)
+    kept.cache_clear()
+    if path is None:
         return new_object("AnyrtModule", lib.anyrt_module_reload, pointer)
-    return load_bytes(module._facts.path, read(path)._content())
+    return new_object("AnyrtModule", bridge.load_instead, pointer, _path_bytes(path))
 
 
 def unload(module: Module) -> None:
     """Remove a module's names from the registry. What was obtained from it keeps working."""
     lib.anyrt_module_unload(module_pointer(module))
-    _forget_unpickled()
+    kept.cache_clear()

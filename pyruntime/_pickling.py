@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from functools import cache, lru_cache
+from functools import cache
 from pickle import PicklingError
 from threading import RLock
 from typing import Any
@@ -13,33 +13,29 @@ from pyruntime._binding import bridge, c_string, lib, native, new_value
 from pyruntime._devices import cuda_plugin, shape_kernel
 from pyruntime._errors import NotInRegistryError
 from pyruntime._function import Function, wrap
-from pyruntime._module import FORGETTERS, Executable, Module, load, load_bytes
+from pyruntime._kept import kept
+from pyruntime._module import Executable, Module, load, load_bytes
 from pyruntime._vm import VirtualMachine
 
-# A worker would otherwise free a model after each task, and load it again for the next.
-KEPT = 8
 
-
-@lru_cache(maxsize=KEPT)
-def _keep(module: Module) -> Module:
+def _itself(module: Module) -> Module:
     return module
 
 
-def _load_module(path: str, content: bytes) -> Module:
-    return _keep(load_bytes(path, content))
+def _load_module(path: str, content: bytes, origin: str) -> Any:
+    return kept(_itself, load_bytes(path, content, origin))
 
 
 def reduce_module(module: Module) -> tuple[Any, ...]:
     if os.path.realpath(module) == os.path.realpath(cuda_plugin()):
         return load, ("cuda",)  # it is part of each process's own installation
     try:
-        return _load_module, (os.fspath(module), module._content())
+        return _load_module, (os.fspath(module), module._content(), module._facts.origin)
     except RuntimeError as error:
         raise PicklingError(f"cannot pickle {module!r}: {error}") from None
 
 
-@lru_cache(maxsize=KEPT)
-def _kept_vm(
+def _new_vm(
     executable: Module, device: str, libraries: tuple[Module, ...], _plugins: tuple[Module, ...]
 ) -> VirtualMachine:
     """`_plugins` were loaded by being unpickled, and another version of one needs another VM."""
@@ -52,9 +48,9 @@ def _link_lock(_process: int) -> RLock:
     return RLock()
 
 
-def _link(*parts: Any) -> VirtualMachine:
+def _link(*parts: Any) -> Any:
     with _link_lock(os.getpid()):  # or each of a worker's threads would link its own
-        return _kept_vm(*parts)
+        return kept(_new_vm, *parts)
 
 
 def _owning_module(name: str) -> Module | None:
@@ -93,7 +89,7 @@ class _Unlinked:
         return _link_function, (self.__name__, *self._parts)
 
 
-def _link_function(name: str, *parts: Any) -> Function | _Unlinked:
+def _link_function(name: str, *parts: Any) -> Any:
     try:
         return _link(*parts)[name]
     except RuntimeError:
@@ -126,6 +122,3 @@ def reduce_function(function: Function) -> tuple[Any, ...]:
     except NotInRegistryError:
         pass
     raise PicklingError(f"cannot pickle {function!r}: no module or global name leads to it")
-
-
-FORGETTERS.extend([_keep.cache_clear, _kept_vm.cache_clear])

@@ -14,9 +14,6 @@ if TYPE_CHECKING:
 
 _Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
-# The claims of core/registry.h.
-_NEW, _REPLACE, _COVER = range(3)
-
 
 def _set(name: str, function: Function, claim: int) -> None:
     check(bridge.register_python, c_string(name), pointer_to(function, "AnyrtFunction"), claim)
@@ -39,7 +36,7 @@ def register(name: str, function: Any = None, *, override: bool = False, pure: b
     c_string(name)
     if function is None:
         return lambda decorated: register(name, decorated, override=override, pure=pure)
-    _set(name, wrap(name, function, pure), _REPLACE if override else _NEW)
+    _set(name, wrap(name, function, pure), lib.CLAIM_REPLACE if override else lib.CLAIM_NEW)
     return function
 
 
@@ -55,7 +52,7 @@ def override(name: str, function: Callable[..., Any]) -> Iterator[Function]:
     A VM keeps what it was linked with, so create it inside the block.
     """
     cover = wrap(name, function)
-    _set(name, cover, _COVER)
+    _set(name, cover, lib.CLAIM_COVER)
     try:
         yield cover
     finally:

@@ -7,7 +7,7 @@ import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from itertools import cycle
 from operator import getitem
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from pyruntime._pickling import KEPT
+from pyruntime._kept import kept
 from pyruntime._registry import cast
 from pyruntime._tensor import Tensor
 from pyruntime.types import DTensorType, TensorType
@@ -182,12 +182,9 @@ def _as_argument(value: object) -> object:
     return _as_part(tensor._alias(tensor, readonly=True))
 
 
-# Bytes remember their hash, and a worker holds one copy of them, so a hit costs nothing.
-_unpickle = lru_cache(maxsize=KEPT)(pickle.loads)
-
-
 def _run(content: bytes, count: int | None, *args: object) -> tuple[object, ...]:
-    result = _unpickle(content)(*map(_as_argument, args))
+    # Bytes remember their hash, and a worker holds one copy of them, so a hit costs nothing.
+    result = kept(pickle.loads, content)(*map(_as_argument, args))
     if count is None:
         return (_as_part(result),)
     if not isinstance(result, Sequence) or len(result) != count:

@@ -68,9 +68,9 @@ def test_silero_over_uneven_shards_equals_one_process(client, silero):
 
 def test_a_model_is_sent_and_linked_once_per_worker(client):
     def links():
-        from pyruntime._pickling import _kept_vm
+        from pyruntime._kept import kept
 
-        return _kept_vm.cache_info().misses
+        return kept.cache_info().misses
 
     def received(dask_worker):
         return [key for entry in dask_worker.transfer_incoming_log for key in entry["keys"]]
@@ -82,7 +82,8 @@ def test_a_model_is_sent_and_linked_once_per_worker(client):
         tensor = step(tensor)
         assert tensor.gather().tolist() == list(range(9))
         client.amm.run_once()  # which drops spare replicas, as it does every two seconds
-    assert client.run(links) == {worker: count + 1 for worker, count in before.items()}
+    # One each for the module, the VM and the function.
+    assert client.run(links) == {worker: count + 3 for worker, count in before.items()}
     for keys in client.run(received).values():
         shipments = [key for key in keys if key.startswith("anyrt-function")]
         assert len(shipments) == len(set(shipments))

@@ -1,8 +1,11 @@
+// The table of bridge.h.
 #include "bridge/parts.h"
 #include "core/error.h"
+#include "core/opaque.h"
 #include "core/registry.h"
 #include "core/shadow.h"
 #include "loader/load.h"
+#include "loader/read.h"
 #include "vm/run.h"
 
 static int register_python(const char *name, AnyrtFunction *function, int claim) {
@@ -17,11 +20,33 @@ static int owning_module(const char *name, AnyrtAny *out) {
 }
 
 const AnyrtBridge anyrt_private_bridge = {
-    describe_type,        describe_function, describe_module,    describe_executable,
-    describe_device_code, describe_vm,       describe_class,     register_python,
-    registry_uncover,     owning_module,     module_read,        load_bytes,
-    load_original,        profile_start,     profile_stop,       pool_blocks_in_use,
-    run_set_poll,         opaque_new,        function_new,       error_new,
-    error_notes,          tensor_wrap,       tensor_take_legacy, tensor_to_legacy,
-    shadows_new,          shadows_open,      shadows_close,
+    .describe_type = describe_type,
+    .describe_function = describe_function,
+    .describe_module = describe_module,
+    .describe_executable = describe_executable,
+    .describe_device_code = describe_device_code,
+    .describe_imports = describe_imports,
+    .describe_vm = describe_vm,
+    .describe_class = describe_class,
+    .register_python = register_python,
+    .uncover = registry_uncover,
+    .owning_module = owning_module,
+    .module_read = module_read,
+    .load_bytes = load_bytes,
+    .load_instead = load_instead,
+    .load_original = load_original,
+    .profile_start = profile_start,
+    .profile_stop = profile_stop,
+    .blocks_in_use = pool_blocks_in_use,
+    .set_poll = run_set_poll,
+    .python_object_new = python_object_new,
+    .function_new = function_new,
+    .error_new = error_new,
+    .error_notes = error_notes,
+    .tensor_wrap = tensor_wrap,
+    .tensor_take_legacy = tensor_take_legacy,
+    .tensor_to_legacy = tensor_to_legacy,
+    .shadows_new = shadows_new,
+    .shadows_open = shadows_open,
+    .shadows_close = shadows_close,
 };

@@ -15,6 +15,7 @@ typedef struct AnyrtBridge {
   int (*describe_module)(AnyrtModule *module, AnyrtAny *out);
   int (*describe_executable)(AnyrtModule *module, AnyrtAny *out);
   int (*describe_device_code)(AnyrtModule *module, AnyrtAny *out);
+  int (*describe_imports)(AnyrtModule *module, const AnyrtArray *libraries, AnyrtAny *out);
   int (*describe_vm)(AnyrtVm *vm, AnyrtAny *out);
   int (*describe_class)(const char *key, const void *object, AnyrtAny *out);
 
@@ -24,7 +25,8 @@ typedef struct AnyrtBridge {
   int (*owning_module)(const char *name, AnyrtAny *out);
 
   int (*module_read)(const char *path, AnyrtModule **out);
-  int (*load_bytes)(const char *path, AnyrtSpan content, AnyrtModule **out);
+  int (*load_bytes)(const char *path, const char *origin, AnyrtSpan content, AnyrtModule **out);
+  int (*load_instead)(AnyrtModule *module, const char *path, AnyrtModule **out);
   int (*load_original)(AnyrtModule *module, AnyrtAny *out);
 
   // Records the calls that this thread's runs make. Each gives five values in one flat array: its
@@ -36,8 +38,8 @@ typedef struct AnyrtBridge {
 
   // For the call path; see the headers in core/ and vm/.
   void (*set_poll)(int (*poll)(void), unsigned long thread);
-  int (*opaque_new)(int32_t type, void *context, AnyrtDestructor destroy, AnyrtObject *keeper,
-                    AnyrtObject **out);
+  int (*python_object_new)(void *object, AnyrtDestructor release, const char *class_name,
+                           AnyrtObject **out);
   int (*function_new)(const struct FunctionSpec *spec, AnyrtObject *keeper, AnyrtFunction **out);
   int (*error_new)(AnyrtSpan kind, AnyrtSpan message, AnyrtObject *context, AnyrtError **out);
   AnyrtSpan (*error_notes)(const AnyrtError *error);

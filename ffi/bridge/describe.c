@@ -108,13 +108,13 @@ int describe_function(const AnyrtFunction *function, AnyrtAny *out) {
   return finish(row, out);
 }
 
-// [path, name, digest, size, is a plugin, has kernels, has an executable, exports, global names,
-// device code]. An export is [name, kind, spec], and device code is [kind, size].
+// [path, origin, name, digest, size, is a plugin, has kernels, has an executable, exports, global
+// names, device code]. An export is [name, kind, spec], and device code is [kind, size].
 int describe_module(AnyrtModule *module, AnyrtAny *out) {
-  Row row = ROW(anyrt_any_string(module->path), anyrt_any_string(module->name),
-                anyrt_any_int((int64_t)module->digest), anyrt_any_int((int64_t)module->image.size),
-                anyrt_any_bool(module->is_plugin), anyrt_any_bool(module->has_kernels),
-                anyrt_any_bool(module->executable));
+  Row row = ROW(anyrt_any_string(module->path), anyrt_any_string(module->origin),
+                anyrt_any_string(module->name), anyrt_any_int((int64_t)module->digest),
+                anyrt_any_int((int64_t)module->image.size), anyrt_any_bool(module->is_plugin),
+                anyrt_any_bool(module->has_kernels), anyrt_any_bool(module->executable));
   Row exports = row_new(), names = row_new(), embedded = row_new();
   for (size_t i = 0; i < module->export_count; i++) {
     const Export *export = &module->exports[i];
@@ -165,6 +165,21 @@ int describe_executable(AnyrtModule *module, AnyrtAny *out) {
   add(&row, anyrt_any_object(executable->constants));
   add_words(&row, executable->starts, executable->instruction_count);
   add_words(&row, executable->words, executable->word_count);
+  return finish(row, out);
+}
+
+// Who would provide each import, in order: [module or None, whether it is a function of that
+// module's executable, whether it is the registry's].
+int describe_imports(AnyrtModule *module, const AnyrtArray *libraries, AnyrtAny *out) {
+  const Executable *executable = (const Executable *)module->executable;
+  Row row = row_new();
+  for (size_t i = 0; executable && i < executable->routine_count; i++) {
+    if (executable->routines[i].kind != ROUTINE_IMPORT) continue;
+    Provider provider = link_find(module, libraries, executable->routines[i].name);
+    add_row(&row, ROW(anyrt_any_object(provider.module), anyrt_any_bool(provider.runs),
+                      anyrt_any_bool(provider.registered)));
+    anyrt_release(provider.registered);
+  }
   return finish(row, out);
 }
 

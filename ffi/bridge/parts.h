@@ -9,6 +9,7 @@ int describe_function(const AnyrtFunction *function, AnyrtAny *out);
 int describe_module(AnyrtModule *module, AnyrtAny *out);
 int describe_executable(AnyrtModule *module, AnyrtAny *out);
 int describe_device_code(AnyrtModule *module, AnyrtAny *out);
+int describe_imports(AnyrtModule *module, const AnyrtArray *libraries, AnyrtAny *out);
 int describe_vm(AnyrtVm *vm, AnyrtAny *out);
 int describe_class(const char *key, const void *object, AnyrtAny *out);
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "bridge/parts.h"
+#include "core/clock.h"
 #include "core/error.h"
 #include "vm/run.h"
 

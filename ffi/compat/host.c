@@ -51,8 +51,9 @@ int host_load_executable(void *module, const AnyrtAny *args, int32_t count, Anyr
   (void)args;
   if (count)
     return anyrt_raise("TypeError", "vm_load_executable takes no arguments, got %d", count);
+  const AnyrtModule *model = module;
   AnyrtModule *ported;
-  ANYRT_TRY(module_new_empty(((AnyrtModule *)module)->path, &ported));
+  ANYRT_TRY(module_new_empty(model->path, model->origin, &ported));
   ported->get = get;
   if (module_hold(ported, module) != 0) {
     object_release(ported);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "compat/compat.h"
+#include "core/clock.h"
 #include "core/error.h"
 
 #define MOST_THREADS 1024

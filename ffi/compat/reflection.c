@@ -72,13 +72,11 @@ static void *allocate_for_good(size_t count, size_t size) {
 }
 
 // The arguments of a registration last only for the call.
-static int keep_texts(AnyrtSpan *texts, size_t count) {
-  for (size_t i = 0; i < count; i++) {
-    char *copy = allocate_for_good(texts[i].size + 1, 1);
-    if (!copy) return -1;
-    if (texts[i].size) memcpy(copy, texts[i].data, texts[i].size);
-    texts[i].data = copy;
-  }
+static int keep_text(AnyrtSpan *text) {
+  char *copy = allocate_for_good(text->size + 1, 1);
+  if (!copy) return -1;
+  if (text->size) memcpy(copy, text->data, text->size);
+  text->data = copy;
   return 0;
 }
 
@@ -97,7 +95,7 @@ static void *add_to_table(void **table, int32_t *count, const void *item, size_t
 
 static int add_global(const MethodInfo *info, int override) {
   MethodInfo kept = *info;
-  ANYRT_TRY(keep_texts(&kept.name, 2));
+  ANYRT_TRY(keep_text(&kept.name) || keep_text(&kept.doc));
   // A wrapper gives the function a name for its errors.
   FunctionSpec spec = function_spec(info->method.as.function);
   spec.name = kept.name.data;
@@ -159,7 +157,7 @@ static int add_member(Class *class, const char *name, MemberKind kind, FunctionS
 }
 
 static int add_method(Class *class, MethodInfo info) {
-  ANYRT_TRY(keep_texts(&info.name, 3));
+  ANYRT_TRY(keep_text(&info.name) || keep_text(&info.doc) || keep_text(&info.metadata));
   if (!add_to_table(&class->methods, &class->method_count, &info, sizeof info)) return -1;
   FunctionSpec spec = function_spec(object_retain(info.method.as.function));
   spec.doc = info.doc.data;
@@ -188,7 +186,7 @@ static int set_field(void *context, const AnyrtAny *args, int32_t count, AnyrtAn
 }
 
 static int add_field(Class *class, FieldInfo info) {
-  ANYRT_TRY(keep_texts(&info.name, 3));
+  ANYRT_TRY(keep_text(&info.name) || keep_text(&info.doc) || keep_text(&info.metadata));
   ANYRT_TRY(anyrt_any_copy(&info.fallback, &info.fallback));
   if (info.flags & SETTER_IS_FUNCTION) anyrt_retain(info.setter);
   FieldInfo *field = add_to_table(&class->fields, &class->field_count, &info, sizeof info);
@@ -210,7 +208,7 @@ static int register_metadata(int32_t type, const Metadata *info) {
   if (!class) return 0;
   Metadata *kept = allocate_for_good(1, sizeof *kept);
   if (kept) *kept = *info;
-  if (!kept || keep_texts(&kept->doc, 1)) return registration_status(-1);
+  if (!kept || keep_text(&kept->doc)) return registration_status(-1);
   class->metadata = kept;
   return 0;
 }
@@ -283,7 +281,7 @@ static int add_attribute(int32_t type, const AnyrtSpan *name, const AnyrtAny *va
   if (!column) {
     if (!(column = allocate_for_good(1, sizeof *column))) return -1;
     *column = (Column){.name = *name, .next = columns};
-    ANYRT_TRY(keep_texts(&column->name, 1));
+    ANYRT_TRY(keep_text(&column->name));
     __atomic_store_n(&columns, column, __ATOMIC_RELEASE);
   }
   if (type == ANYRT_NONE || !class_at(type)) return 0;  // None only asks for the column

@@ -7,40 +7,8 @@
 #include "core/class.h"
 #include "core/device.h"
 #include "core/error.h"
-#include "core/function.h"
 #include "core/shadow.h"
 #include "core/value.h"
-
-static bool declares_parameters(const Node *signature) {
-  return signature && !(signature->flags & NODE_OPAQUE);
-}
-
-void signature_arity(const Node *signature, int32_t *least, int32_t *most) {
-  *least = 0;
-  *most = ANYRT_MAX_ARGUMENTS;
-  if (!declares_parameters(signature)) return;
-  *most = signature->count;
-  for (const Node *parameter = signature->first; parameter; parameter = parameter->next) {
-    *least += !(parameter->flags & (NODE_VARIADIC | NODE_DEFAULT | NODE_OPTIONAL));
-    if (parameter->flags & NODE_VARIADIC) *most = ANYRT_MAX_ARGUMENTS;
-  }
-}
-
-void signature_explain_count(const Node *signature, int32_t count, Text *text) {
-  int32_t least, most;
-  signature_arity(signature, &least, &most);
-  if (least == most) {
-    text_printf(text, "takes %d argument%s, got %d", least, least == 1 ? "" : "s", count);
-  } else if (most == ANYRT_MAX_ARGUMENTS && count < least) {
-    text_printf(text, "takes %d or more arguments, got %d", least, count);
-  } else {
-    text_printf(text, "takes %d to %d arguments, got %d", least, most, count);
-  }
-  if (count < 0 || count >= least) return;
-  const Node *parameter = signature->first;
-  while (count--) parameter = parameter->next;
-  if (parameter->label.size) text_printf(text, "; '%.*s' is missing", SPAN_ARGS(parameter->label));
-}
 
 // Starts a message with the function's name and signature.
 static Text about(const FunctionSpec *spec) {
@@ -75,7 +43,9 @@ static bool is_well_formed(const AnyrtAny *value) {
   return value->type < ANYRT_OBJECT ? points_somewhere(value) : points_to_its_type(value);
 }
 
-static int finish_result(const FunctionSpec *spec, AnyrtAny *value, Scope *scope, AnyrtAny *out) {
+int call_finish(const FunctionSpec *spec, AnyrtAny *value, Scope *scope, AnyrtAny *out) {
+  Scope empty;
+  if (!scope) scope_init(scope = &empty);
   if (!is_well_formed(value)) {
     return anyrt_raise("RuntimeError", "%s returned a malformed value, of type index %d",
                        spec->name, value->type);
@@ -101,12 +71,6 @@ static int finish_result(const FunctionSpec *spec, AnyrtAny *value, Scope *scope
   }
   any_release(value);
   return status;
-}
-
-int call_finish(const FunctionSpec *spec, AnyrtAny *value, Scope *scope, AnyrtAny *out) {
-  Scope empty;
-  scope_init(&empty);
-  return finish_result(spec, value, scope ? scope : &empty, out);
 }
 
 static int raise_argument(const FunctionSpec *spec, int32_t index, const Node *parameter,
@@ -201,7 +165,7 @@ static int check_foreign(const FunctionSpec *spec, const AnyrtAny *args, int32_t
 }
 
 // Gives a kernel shadows of the tensors that it could not handle.
-static int call_kernel(const FunctionSpec *spec, const AnyrtAny *args, int32_t count, Scope *scope,
+static int call_kernel(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
                        AnyrtAny *result) {
   Shadows shadows;
   ANYRT_TRY(shadows_new(args, count, &shadows));
@@ -218,8 +182,8 @@ static int call_kernel(const FunctionSpec *spec, const AnyrtAny *args, int32_t c
                                   spec->name, i + 1, anyrt_any_type_key(&args[i]));
   }
   AnyrtAny value = anyrt_any_none();
-  if (status == 0) status = call_run(spec, shadows.args, count, scope, &value);
-  if (status == 0) status = anyrt_device_synchronize(device);
+  if (status == 0) status = call_run(spec, shadows.args, count, NULL, &value);
+  if (status == 0 && (status = anyrt_device_synchronize(device))) anyrt_any_release(&value);
   ANYRT_TRY(shadows_close(&shadows, status, spec->name, &value));
   *result = value;
   return 0;
@@ -235,12 +199,14 @@ static int call_with_care(const FunctionSpec *spec, const AnyrtAny *args, int32_
     signature_explain_count(spec->signature, count, &text);
     return error_raise_text("TypeError", &text, NULL);
   }
-  if (declares_parameters(spec->signature)) return call_converting(spec, args, count, result);
-  Scope scope;
-  scope_init(&scope);
-  if (spec->flags & FUNCTION_KERNEL) return call_kernel(spec, args, count, &scope, result);
+  if (signature_has_parameters(spec->signature)) return call_converting(spec, args, count, result);
+  if (spec->flags & FUNCTION_KERNEL) return call_kernel(spec, args, count, result);
   if (spec->flags & FUNCTION_FOREIGN) ANYRT_TRY(check_foreign(spec, args, count));
-  return call_run(spec, args, count, &scope, result);
+  return call_run(spec, args, count, NULL, result);
+}
+
+static bool fits_in_scope(const Node *parameter, const AnyrtAny *value, Scope *scope) {
+  return type_fit(parameter, value, scope) == FIT_AS_IS && !scope->deferred;
 }
 
 static NEVER_INLINE int call_scoped(const FunctionSpec *spec, const AnyrtAny *args, int32_t count,
@@ -248,7 +214,7 @@ static NEVER_INLINE int call_scoped(const FunctionSpec *spec, const AnyrtAny *ar
   Scope scope;
   scope_init(&scope);
   bool ready = spec->signature && call_may_be_plain(spec, count) &&
-               arguments_fit(spec->signature, args, count, &scope);
+               arguments_fit(spec->signature, args, count, fits_in_scope, &scope);
   return ready ? call_run(spec, args, count, &scope, result)
                : call_with_care(spec, args, count, result);
 }

@@ -21,15 +21,16 @@ static inline bool points_to_its_type(const AnyrtAny *value) {
 int call_finish(const FunctionSpec *spec, AnyrtAny *value, Scope *scope, AnyrtAny *out)
     SHARED_AS("call_finish");
 
-// Whether the body can have the arguments as they are. With no `scope`, only the plain cases count.
+// Whether the body can have the arguments as they are. Those that do not fit plainly are put to
+// `fits`, unless that is NULL. It is a parameter because the extension cannot link to type_fit.
 ALWAYS_INLINE bool arguments_fit(const Node *signature, const AnyrtAny *args, int32_t count,
+                                 bool (*fits)(const Node *, const AnyrtAny *, Scope *),
                                  Scope *scope) {
   const Node *parameter = signature->first;
   for (int32_t i = 0; i < count; i++, parameter = next_parameter(parameter)) {
     if (unlikely(!parameter)) return false;
     if (likely(type_fits_plainly(parameter, &args[i]))) continue;
-    if (!scope || type_fit(parameter, &args[i], scope) != FIT_AS_IS || scope->deferred)
-      return false;
+    if (!fits || !fits(parameter, &args[i], scope)) return false;
   }
   return likely(!parameter) || (parameter->flags & NODE_VARIADIC);
 }
@@ -42,7 +43,7 @@ ALWAYS_INLINE bool call_may_be_plain(const FunctionSpec *spec, int32_t count) {
 // Whether call_run is all that the call needs.
 ALWAYS_INLINE bool call_is_plain(const FunctionSpec *spec, const AnyrtAny *args, int32_t count) {
   return call_may_be_plain(spec, count) &&
-         (unlikely(!spec->signature) || arguments_fit(spec->signature, args, count, NULL));
+         (unlikely(!spec->signature) || arguments_fit(spec->signature, args, count, NULL, NULL));
 }
 
 // Runs the body on arguments that have been checked. `scope` may be NULL if they bound no symbol.

@@ -1,5 +1,4 @@
 // The casts. Every check of an argument, in any language, ends here.
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -7,9 +6,9 @@
 #include "core/class.h"
 #include "core/device.h"
 #include "core/error.h"
+#include "core/extent.h"
 #include "core/names.h"
 #include "core/type.h"
-#include "core/value.h"
 
 static Fit worse(Fit a, Fit b) { return a < b ? a : b; }
 
@@ -69,16 +68,7 @@ static Evaluation evaluate(const Node *extent, const Scope *scope, int64_t *out)
   Evaluation state = evaluate(extent->first, scope, &a);
   if (state == KNOWN) state = evaluate(extent->first->next, scope, &b);
   if (state != KNOWN) return state;
-  switch (extent->name.data[0]) {
-    case '+': return __builtin_add_overflow(a, b, out) ? UNDEFINED : KNOWN;
-    case '-': return __builtin_sub_overflow(a, b, out) ? UNDEFINED : KNOWN;
-    case '*': return __builtin_mul_overflow(a, b, out) ? UNDEFINED : KNOWN;
-    default: break;
-  }
-  if (b == 0 || (a == INT64_MIN && b == -1)) return UNDEFINED;
-  bool round_down = a % b != 0 && (a < 0) != (b < 0);  // as Python does
-  *out = extent->name.data[0] == '/' ? a / b - round_down : a % b + (round_down ? b : 0);
-  return KNOWN;
+  return extent_compute(extent->name.data[0], a, b, out) ? KNOWN : UNDEFINED;
 }
 
 static Fit fit_extent(const Node *extent, int32_t axis, int64_t size, Scope *scope) {
@@ -256,40 +246,36 @@ static int convert_map(const Node *type, const AnyrtMap *map, Scope *scope, Anyr
   return status;
 }
 
-// The first member that takes the value as it is, or else the first that converts it.
-static const Node *best_member(const Node *type, const AnyrtAny *value, Scope *scope) {
-  const Node *best = NULL;
-  uint64_t bound = scope->bound;
-  Text *why = scope->why;
-  scope->why = NULL;
-  for (const Node *member = type->first; member; member = member->next) {
-    Fit fit = type_fit(member, value, scope);
-    scope->bound = bound;
-    if (fit == FIT_AS_IS || (fit && !best)) best = member;
-    if (fit == FIT_AS_IS) break;
-  }
-  scope->why = why;
-  return best;
-}
-
-// Like fitting best_member's choice, but no member is tried twice: that would double the work at
-// each level of nested unions.
-static Fit fit_members(const Node *member, const AnyrtAny *value, Scope *scope, Fit least) {
+// Chooses the first member that takes the value as it is, or else the first that fits at `least`.
+// No member is tried twice: that would double the work at each level of nested unions.
+static Fit fit_members(const Node *member, const AnyrtAny *value, Scope *scope, Fit least,
+                       const Node **chosen) {
   uint64_t bound = scope->bound;
   Fit fit = FIT_NO;
   for (; member && (fit = type_fit(member, value, scope)) < least; member = member->next) {
     scope->bound = bound;
   }
-  if (!member || fit == FIT_AS_IS) return member ? fit : FIT_NO;
+  if (!member) return FIT_NO;
+  *chosen = member;
+  if (fit == FIT_AS_IS) return fit;
   // Keep what this member bound, unless a later one takes the value as it is.
   uint64_t its_bound = scope->bound;
   int64_t symbols[64 - __builtin_clzll(its_bound | 1)];
   memcpy(symbols, scope->symbols, sizeof symbols);
   scope->bound = bound;
-  if (fit_members(member->next, value, scope, FIT_AS_IS)) return FIT_AS_IS;
+  if (fit_members(member->next, value, scope, FIT_AS_IS, chosen)) return FIT_AS_IS;
   memcpy(scope->symbols, symbols, sizeof symbols);
   scope->bound = its_bound;
   return FIT_CONVERTED;
+}
+
+// One member's reason for refusing would mislead, so none is given.
+static Fit fit_union(const Node *type, const AnyrtAny *value, Scope *scope, const Node **chosen) {
+  Text *why = scope->why;
+  scope->why = NULL;
+  Fit fit = fit_members(type->first, value, scope, FIT_CONVERTED, chosen);
+  scope->why = why;
+  return fit;
 }
 
 static Fit fit_object(const Node *type, const AnyrtAny *value, Scope *scope) {
@@ -316,13 +302,7 @@ Fit type_fit(const Node *type, const AnyrtAny *value, Scope *scope) {
     case NODE_DICT: return fit_map(type, value, scope);
     case NODE_OBJECT: return fit_object(type, value, scope);
     case NODE_DTENSOR: return fit_tensor(type->first, value, scope);
-    case NODE_UNION: {
-      Text *why = scope->why;
-      scope->why = NULL;
-      Fit fit = fit_members(type->first, value, scope, FIT_CONVERTED);
-      scope->why = why;
-      return fit;
-    }
+    case NODE_UNION: return fit_union(type, value, scope, &(const Node *){NULL});
     default: return FIT_NO;
   }
 }
@@ -338,8 +318,8 @@ int type_convert(const Node *type, const AnyrtAny *value, Scope *scope, AnyrtAny
     case NODE_DICT: return convert_map(type, value->as.map, scope, out);
     case NODE_UNION: {
       // Symbols that were bound since the member was chosen may have ruled it out.
-      const Node *member = best_member(type, value, scope);
-      if (member) return type_convert(member, value, scope, out);
+      const Node *member;
+      if (fit_union(type, value, scope, &member)) return type_convert(member, value, scope, out);
       return anyrt_raise("TypeError", "no member of %.*s fits", SPAN_ARGS(type->text));
     }
     default: return convert_sequence(type, value, scope, out);

@@ -47,6 +47,11 @@ Class *class_new(AnyrtSpan key, Class *parent, int32_t child_slots, uint64_t loa
 // Hides the classes of one load from class_find.
 void class_retire(uint64_t load);
 
+// Steps from a class up to the root, and then to NULL.
+static inline const Class *class_parent(const Class *class) {
+  return class->depth ? class->ancestors[class->depth - 1] : NULL;
+}
+
 // Whether `class`, which may be NULL, or one of its ancestors has this key.
 bool class_is_a(const Class *class, AnyrtSpan key);
 
@@ -59,7 +64,7 @@ void class_forget_members(Class *class);
 // Appends the names of the members, inherited ones included.
 int class_list_members(const Class *class, AnyrtArray *names);
 
-// If `function` is a method bound to an object, the method; otherwise NULL.
+// instance.c: if `function` is a method bound to an object, the method; otherwise NULL.
 const AnyrtFunction *method_target(const AnyrtFunction *function);
 
 #endif

@@ -1,3 +1,4 @@
+// The tables of devices, and copies between them.
 #ifndef ANYRT_CORE_DEVICE_H_
 #define ANYRT_CORE_DEVICE_H_
 

@@ -1,3 +1,4 @@
+// Making and rewording errors.
 #ifndef ANYRT_CORE_ERROR_H_
 #define ANYRT_CORE_ERROR_H_
 

@@ -1,4 +1,3 @@
-// Making functions and closures.
 #include "core/function.h"
 
 #include <stdlib.h>
@@ -55,18 +54,6 @@ FunctionSpec function_spec(const AnyrtFunction *function) {
   if (object_is_ours(function)) return ((const Function *)function)->spec;
   return (FunctionSpec){function->call,   (void *)function,     NULL,
                         FUNCTION_FOREIGN, "<tvm-ffi function>", ""};
-}
-
-int signature_parse(const char *text, const char *plugin, AnyrtType **out) {
-  AnyrtType *type;
-  ANYRT_TRY(type_parse(text, plugin, &type));
-  if (!type->root->result) {
-    object_release(type);
-    return anyrt_raise("ValueError", "expected a signature such as '(x: int) -> int', got '%s'",
-                       text);
-  }
-  *out = type;
-  return 0;
 }
 
 // Fills in `spec`'s texts and signature, which the three items of `holder` then own.

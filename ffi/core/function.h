@@ -1,9 +1,10 @@
+// Functions and closures.
 #ifndef ANYRT_CORE_FUNCTION_H_
 #define ANYRT_CORE_FUNCTION_H_
 
 #include <anyrt/function.h>
 
-#include "core/type.h"
+#include "core/signature.h"
 
 // Flags beside ANYRT_QUICK and ANYRT_PURE.
 enum {
@@ -47,15 +48,6 @@ static inline const Function *function_of(const AnyrtFunction *function) {
 
 // How to call `function`, ours or not. The spec borrows from it.
 FunctionSpec function_spec(const AnyrtFunction *function);
-
-// Parses a type that must be a function's; see type_parse.
-int signature_parse(const char *text, const char *plugin, AnyrtType **out);
-
-// The fewest and most arguments that a signature takes. `signature` may be NULL.
-void signature_arity(const Node *signature, int32_t *least, int32_t *most);
-
-// Appends "takes 2 to 3 arguments, got 1".
-void signature_explain_count(const Node *signature, int32_t count, Text *text);
 
 // Calls through a spec, as anyrt_function_call does.
 int spec_call(const FunctionSpec *spec, const AnyrtAny *args, int32_t count, AnyrtAny *result);

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "core/compiler.h"
 #include "core/text.h"
-#include "core/thread.h"
 
 // A family with `bits` of 0 has its width after its name.
 static const struct {

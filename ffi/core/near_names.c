@@ -1,8 +1,8 @@
-// Suggestions for a name that was not found.
+#include "core/near_names.h"
+
 #include <stdio.h>
 
-#include "core/text.h"
-#include "core/thread.h"
+#include "core/compiler.h"
 
 #define FAR 3
 

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "core/keeper.h"
-
 // Deleting an object deletes what it holds. Past this depth the rest waits in a list, so that a
 // very deep value cannot overflow the stack.
 #define DELETE_DEPTH 24
@@ -17,8 +15,8 @@ static inline void delete_now(void *object, int flags) {
   if (flags & DELETE_STORAGE) pool_free(prefix, prefix->size);
 }
 
-void object_delete(void *pointer, int flags) {
-  AnyrtObject *object = pointer;
+void object_delete(void *dying, int flags) {
+  AnyrtObject *object = dying;
   if (!object_prefix(object)->destroy) {  // it holds nothing
     delete_now(object, flags);
     return;
@@ -56,12 +54,11 @@ void object_release_shared(AnyrtObject *object) {
   }
 }
 
-void object_retain_weak(void *object) {
-  __atomic_fetch_add(&((AnyrtObject *)object)->counts, ONE_WEAK, __ATOMIC_RELAXED);
+void object_retain_weak(AnyrtObject *object) {
+  __atomic_fetch_add(&object->counts, ONE_WEAK, __ATOMIC_RELAXED);
 }
 
-void object_release_weak(void *pointer) {
-  AnyrtObject *object = pointer;
+void object_release_weak(AnyrtObject *object) {
   if (__atomic_fetch_sub(&object->counts, ONE_WEAK, __ATOMIC_ACQ_REL) == ONE_WEAK) {
     object->deleter(object, DELETE_STORAGE);
   }
@@ -81,33 +78,4 @@ void *anyrt_retain(const void *object) { return object ? object_retain(object) :
 
 void anyrt_release(const void *object) {
   if (object) object_release(object);
-}
-
-static void destroy_opaque(void *object) {
-  Opaque *opaque = object;
-  keeper_finish(opaque->destroy, opaque->context, opaque->keeper);
-}
-
-int opaque_new(int32_t type, void *context, AnyrtDestructor destroy, AnyrtObject *keeper,
-               AnyrtObject **out) {
-  Opaque *opaque = object_new(sizeof *opaque, type, destroy_opaque);
-  if (!opaque) {
-    keeper_finish(destroy, context, keeper);
-    return -1;
-  }
-  opaque->context = context;
-  opaque->destroy = destroy;
-  opaque->keeper = keeper;
-  *out = &opaque->object;
-  return 0;
-}
-
-int anyrt_opaque_new(void *context, AnyrtDestructor destroy, AnyrtObject **out) {
-  return opaque_new(ANYRT_OPAQUE, context, destroy, keeper_of((uintptr_t)destroy), out);
-}
-
-void *anyrt_opaque_get(const AnyrtAny *value, AnyrtDestructor destroy) {
-  if (value->type != ANYRT_OPAQUE) return NULL;
-  const Opaque *opaque = value->as.pointer;
-  return opaque->destroy == destroy ? opaque->context : NULL;
 }

@@ -9,7 +9,6 @@
 enum {
   TYPE_MOVABLE = 10,  // C++ offers an object for the taking, by the address of its pointer
   TYPE_PYTHON = 74,
-  TYPE_LAST_STATIC = 78,
   TYPE_TYPE = ANYRT_OPAQUE + 1,
   TYPE_MODULE,
   TYPE_VM,
@@ -28,7 +27,7 @@ typedef struct ObjectPrefix {
   size_t size;              // of the whole block
 } ObjectPrefix;
 
-void object_delete(void *object, int flags) SHARED_AS("object_delete");
+void object_delete(void *dying, int flags) SHARED_AS("object_delete");
 void object_release_shared(AnyrtObject *object);
 
 static inline ObjectPrefix *object_prefix(const void *object) { return (ObjectPrefix *)object - 1; }
@@ -73,8 +72,8 @@ static inline void object_release(const void *pointer) {
 
 // A weak reference keeps the header alive but not the contents. Upgrading gives a strong reference,
 // or NULL if the last one has gone.
-void object_retain_weak(void *object);
-void object_release_weak(void *object);
+void object_retain_weak(AnyrtObject *object);
+void object_release_weak(AnyrtObject *object);
 void *object_upgrade(void *object);
 
 // Reads a value word by word. One wide load of what was just written in parts stalls the processor.
@@ -85,17 +84,5 @@ static inline AnyrtAny any_read(const AnyrtAny *value) {
 static inline void any_release(const AnyrtAny *value) {
   if (value->type >= ANYRT_OBJECT) object_release(value->as.object);
 }
-
-// The layout of ANYRT_OPAQUE and TYPE_PYTHON objects.
-typedef struct Opaque {
-  AnyrtObject object;
-  void *context;
-  AnyrtDestructor destroy;
-  AnyrtObject *keeper;
-} Opaque;
-
-// Takes `keeper`, which may be NULL; see keeper.h.
-int opaque_new(int32_t type, void *context, AnyrtDestructor destroy, AnyrtObject *keeper,
-               AnyrtObject **out);
 
 #endif

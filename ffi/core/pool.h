@@ -3,6 +3,7 @@
 #ifndef ANYRT_CORE_POOL_H_
 #define ANYRT_CORE_POOL_H_
 
+#include "core/memory.h"
 #include "core/thread.h"
 
 #define ALIGNMENT 64
@@ -79,15 +80,5 @@ static inline void pool_free(void *block, size_t size) {
   pool->kept += size;
   pool_count(pool, -1);
 }
-
-// Zeroed memory for free(), or NULL with MemoryError raised.
-void *allocate(size_t count, size_t size);
-
-// A NUL-ended copy for free(), or NULL with MemoryError raised.
-char *duplicate(const char *data, size_t size);
-
-// Adds a zeroed item to the array at `*items`, which holds `*count`, and returns it; or NULL with
-// MemoryError raised. The array must have been grown by this function alone.
-void *append(void *items, size_t *count, size_t size);
 
 #endif

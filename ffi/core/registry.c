@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/hash.h"
 #include "core/value.h"
 
 typedef struct Entry {

@@ -3,6 +3,7 @@
 #define ANYRT_CORE_REGISTRY_H_
 
 #include "core/function.h"
+#include "core/near_names.h"
 
 typedef struct Owner {
   const char *name;     // "builtin", "Python", "host" or a path; lives as long as `module`

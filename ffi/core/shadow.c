@@ -1,6 +1,6 @@
 #include "core/shadow.h"
 
-#include "core/text.h"
+#include "core/hash.h"
 
 static int hash_elements(const AnyrtTensor *tensor, uint64_t *out) {
   if (tensor->dl.device.device_type == kDLCPU) {

@@ -1,4 +1,3 @@
-// Making tensors and views.
 #include "core/tensor.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+// The runtime's own tensors, and what it knows about any tensor.
 #ifndef ANYRT_CORE_TENSOR_H_
 #define ANYRT_CORE_TENSOR_H_
 

@@ -37,23 +37,4 @@ static inline bool starts_with(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-// A fast hash that tells changed bytes from unchanged ones. It is not proof against an attacker.
-uint64_t hash_bytes(const void *data, size_t size);
-
-// Finds the names nearest to `wanted`. Zero it, set `wanted`, offer each name, then report.
-typedef struct NearNames {
-  const char *wanted;
-  struct {
-    size_t distance;
-    char text[320];
-  } best[3];
-  size_t count;
-} NearNames;
-
-// `place` and `owner` (which may be NULL) say where the name lives. Both are copied.
-void near_names_offer(NearNames *near, const char *name, const char *place, const char *owner);
-
-// Appends a line "did you mean ...?" after `indent`, if any name was near.
-void near_names_report(const NearNames *near, const char *indent, Text *text);
-
 #endif

@@ -1,4 +1,3 @@
-// Copying and describing values; strings, shapes and arrays.
 #include "core/value.h"
 
 #include <anyrt/tensor.h>
@@ -7,6 +6,7 @@
 
 #include "core/class.h"
 #include "core/error.h"
+#include "core/opaque.h"
 
 // Far above any real size, and low enough that byte counts cannot overflow.
 #define MOST_ITEMS ((size_t)1 << 48)
@@ -175,6 +175,8 @@ void any_describe(const AnyrtAny *value, Text *text) {
   } else if (any_is_string(value)) {
     text_printf(text, " (str)");
     describe_string(anyrt_any_span(value), text);
+  } else if (value->type == TYPE_PYTHON && object_is_ours(value->as.object)) {
+    text_printf(text, " (%s)", ((const Opaque *)value->as.object)->class_name);
   } else if (any_is_array(value)) {
     text_printf(text, " of length %zu", value->as.array->size);
   } else if (value->type == ANYRT_SHAPE) {

@@ -1,3 +1,4 @@
+// Copying and describing values; strings, shapes and arrays.
 #ifndef ANYRT_CORE_VALUE_H_
 #define ANYRT_CORE_VALUE_H_
 

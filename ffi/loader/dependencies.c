@@ -10,6 +10,7 @@
 
 #include "core/error.h"
 #include "core/value.h"
+#include "loader/file.h"
 #include "loader/search.h"
 
 static void expand_origin(const AnyrtModule *module, const char *text, Text *out) {

@@ -1,3 +1,4 @@
+// The libraries that a library needs.
 #ifndef ANYRT_LOADER_DEPENDENCIES_H_
 #define ANYRT_LOADER_DEPENDENCIES_H_
 

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
+#include "core/compiler.h"
 #include "core/error.h"
-#include "core/pool.h"
+#include "core/memory.h"
 #include "loader/machine.h"
 
 // No real library spans more, and sums of smaller addresses cannot overflow.
@@ -84,7 +85,7 @@ static const char *what_else(const char *bytes, size_t size) {
 static int parse_header(Elf *elf) {
   Elf64_Ehdr *header = elf->header = (Elf64_Ehdr *)elf->bytes;
   if (elf->size < sizeof *header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) {
-    return anyrt_raise("ValueError", "expected an ELF shared library, got %s",
+    return anyrt_raise("ValueError", "expected an ELF shared library or a saved program, got %s",
                        what_else(elf->bytes, elf->size));
   }
   if (header->e_machine != THIS_MACHINE || header->e_ident[EI_CLASS] != ELFCLASS64 ||

@@ -1,7 +1,6 @@
 #include "loader/image.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
@@ -12,7 +11,8 @@
 #include <unistd.h>
 
 #include "core/error.h"
-#include "core/pool.h"
+#include "core/memory.h"
+#include "loader/file.h"
 
 // Recursive, because a library's constructors may load or fork.
 static pthread_mutex_t linker_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -23,44 +23,6 @@ static void reset_linker_lock(void) {
   linker_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 void image_init(void) { pthread_atfork(lock_linker, unlock_linker, reset_linker_lock); }
-
-int raise_errno(const char *what) {
-  char buffer[128];
-  if (errno == ENOMEM) return error_out_of_memory();
-  return anyrt_raise("OSError", "%s%s", what, strerror_r(errno, buffer, sizeof buffer));
-}
-
-static int write_at(int fd, uint64_t offset, const char *data, size_t size) {
-  for (size_t done = 0; done < size;) {
-    ssize_t count = pwrite(fd, data + done, size - done, (off_t)(offset + done));
-    if (count < 0 && errno != EINTR) return raise_errno("cannot write a private copy: ");
-    if (count > 0) done += (size_t)count;
-  }
-  return 0;
-}
-
-int file_from_bytes(AnyrtSpan content, int *out) {
-  int fd = memfd_create("anyrt", MFD_CLOEXEC);
-  if (fd < 0) return raise_errno("cannot make a private copy: ");
-  if (write_at(fd, 0, content.data, content.size) != 0) {
-    close(fd);
-    return -1;
-  }
-  *out = fd;
-  return 0;
-}
-
-static int read_at(int fd, size_t offset, char *bytes, size_t size) {
-  for (size_t done = 0; done < size;) {
-    ssize_t count = pread(fd, bytes + done, size - done, (off_t)(offset + done));
-    if (count == 0) return anyrt_raise("OSError", "the file was truncated while it was being read");
-    if (count < 0 && errno != EINTR) return raise_errno("");
-    if (count > 0) done += (size_t)count;
-  }
-  return 0;
-}
-
-int file_read(int fd, char *bytes, size_t size) { return read_at(fd, 0, bytes, size); }
 
 // A memory file, or a real one for tools and hosts that cannot use those.
 static int create(const char *label, Image *image) {
@@ -78,19 +40,6 @@ static int create(const char *label, Image *image) {
   return image->fd < 0 ? raise_errno("cannot make a private copy in ANYRT_COPY_DIR: ") : 0;
 }
 
-// Writes rather than stores through the mapping, so that a full disk is an error and no signal.
-static int copy_file(int from, int to, size_t size) {
-  enum { CHUNK = 1 << 16 };
-  char *buffer = allocate(CHUNK, 1);
-  int status = buffer ? 0 : -1;
-  for (size_t done = 0; status == 0 && done < size; done += CHUNK) {
-    size_t count = size - done < CHUNK ? size - done : CHUNK;
-    if (read_at(from, done, buffer, count) || write_at(to, done, buffer, count)) status = -1;
-  }
-  free(buffer);
-  return status;
-}
-
 int image_read(int source, const char *label, Image *image) {
   *image = (Image){.fd = -1};
   struct stat status;
@@ -102,7 +51,8 @@ int image_read(int source, const char *label, Image *image) {
   if (status.st_size == 0) return anyrt_raise("ValueError", "the file is empty");
   size_t size = (size_t)status.st_size;
   ANYRT_TRY(create(label, image));
-  ANYRT_TRY(copy_file(source, image->fd, size));
+  // Written rather than stored through the mapping, so that a full disk is an error and no signal.
+  ANYRT_TRY(file_copy(source, image->fd, size));
   void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, image->fd, 0);
   if (bytes == MAP_FAILED) return raise_errno("cannot map a private copy: ");
   image->bytes = bytes;
@@ -114,10 +64,6 @@ void image_discard(const Image *image, AnyrtSpan bytes) {
   // Failure only costs memory.
   (void)!fallocate(image->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, bytes.data - image->bytes,
                    (off_t)bytes.size);
-}
-
-int image_write(const Image *image, uint64_t offset, const void *data, size_t size) {
-  return write_at(image->fd, offset, data, size);
 }
 
 void image_unmap(Image *image) {

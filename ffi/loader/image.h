@@ -14,22 +14,12 @@ typedef struct Image {
   uintptr_t base;
 } Image;
 
-// Raises OSError with errno's text, after `what`.
-int raise_errno(const char *what);
-
-// Makes an anonymous file that holds `content`.
-int file_from_bytes(AnyrtSpan content, int *out);
-
-// Reads `size` bytes from the start of a file.
-int file_read(int fd, char *bytes, size_t size);
-
 // Copies the open file `source`. `label` shows in /proc/PID/maps. Free `*image` either way.
 int image_read(int source, const char *label, Image *image);
 
 // Gives the memory of these bytes back to the system. They read as zeros afterwards.
 void image_discard(const Image *image, AnyrtSpan bytes);
 
-int image_write(const Image *image, uint64_t offset, const void *data, size_t size);
 void image_unmap(Image *image);
 
 // Opens the copy with the dynamic linker, which runs its constructors.

@@ -1,4 +1,3 @@
-// Loading, reloading and unloading. A load commits all that it brings, or nothing.
 #include "loader/load.h"
 
 #include <pthread.h>
@@ -6,11 +5,16 @@
 
 #include "core/device.h"
 #include "core/error.h"
+#include "core/hash.h"
 #include "core/keeper.h"
 #include "core/registry.h"
 #include "core/value.h"
 #include "loader/dependencies.h"
+#include "loader/file.h"
+#include "loader/manifest.h"
+#include "loader/read.h"
 #include "loader/search.h"
+#include "loader/tvm_library.h"
 
 #define MOST_NESTED_LOADS 16
 
@@ -136,14 +140,15 @@ static bool same_content(const AnyrtModule *a, const AnyrtModule *b) {
   return a->digest == b->digest && a->image.size == b->image.size;
 }
 
-// The loaded module that `copy` is a version of, or NULL. A model is known by its path alone; a
+// The loaded module that `copy` is a version of, or NULL. A model is known by its paths alone; a
 // plugin that came as bytes may be any file with its content.
 static AnyrtModule *loaded_version(const AnyrtArray *modules, const AnyrtModule *copy) {
   AnyrtModule *found = NULL;
   for (size_t i = 0; i < modules->size; i++) {
     AnyrtModule *module = modules->values[i].as.pointer;
     if (!module->current) continue;
-    bool same_path = strcmp(module->path, copy->path) == 0;
+    bool same_path =
+        strcmp(module->path, copy->path) == 0 || strcmp(module->origin, copy->origin) == 0;
     bool travelled = (module->from_bytes || copy->from_bytes) && !module->disposable;
     if (same_content(module, copy) && (same_path || travelled)) return module;
     if (same_path) found = module;
@@ -173,35 +178,41 @@ static int load_copy(AnyrtModule *copy, bool dependency, AnyrtModule **out) {
   return status;
 }
 
-static int load_file(const char *path, bool dependency, AnyrtModule **out) {
+static int load_file(const char *path, const char *origin, bool dependency, AnyrtModule **out) {
   AnyrtModule *copy;
-  if (module_copy(path, &copy) || load_copy(copy, dependency, out))
+  if (module_copy(path, origin, &copy) || load_copy(copy, dependency, out))
     return module_raise_load_error(path);
   return 0;
 }
 
 static int load_dependency(const char *path, AnyrtModule **out) {
-  return load_file(path, true, out);
+  return load_file(path, NULL, true, out);
 }
 
 int anyrt_module_load(const char *path, AnyrtModule **out) {
   ANYRT_TRY(anyrt_init());
-  if (!search_is_bare_name(path)) return load_file(path, false, out);
+  if (!search_is_bare_name(path)) return load_file(path, NULL, false, out);
   char *found;
   ANYRT_TRY(search_plugin(path, &found));
-  int status = load_file(found, false, out);
+  int status = load_file(found, NULL, false, out);
   free(found);
   return status;
 }
 
-int anyrt_module_reload(AnyrtModule *module, AnyrtModule **out) {
-  return load_file(module->path, false, out);
+int load_instead(AnyrtModule *module, const char *path, AnyrtModule **out) {
+  ANYRT_TRY(load_file(path, module->origin, false, out));
+  if (*out != module) anyrt_module_unload(module);  // due only if the file was loaded already
+  return 0;
 }
 
-int load_bytes(const char *path, AnyrtSpan content, AnyrtModule **out) {
+int anyrt_module_reload(AnyrtModule *module, AnyrtModule **out) {
+  return load_instead(module, module->origin, out);
+}
+
+int load_bytes(const char *path, const char *origin, AnyrtSpan content, AnyrtModule **out) {
   int source;
   AnyrtModule *copy;
-  if (file_from_bytes(content, &source) || module_new(path, source, &copy)) {
+  if (file_from_bytes(content, &source) || module_new(path, origin, source, &copy)) {
     return module_raise_load_error(path);
   }
   copy->from_bytes = true;
@@ -214,7 +225,7 @@ int load_original(AnyrtModule *module, AnyrtAny *out) {
   if (!content) return -1;
   pthread_mutex_lock(&load_lock);
   bool closed = module->source < 0;
-  bool intact = !closed && file_read(module->source, content, size) == 0 &&
+  bool intact = !closed && file_read(module->source, 0, content, size) == 0 &&
                 hash_bytes(content, size) == module->digest;
   pthread_mutex_unlock(&load_lock);
   int status = intact ? anyrt_bytes_new(content, size, out)

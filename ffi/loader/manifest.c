@@ -1,10 +1,10 @@
-// The symbols that the macros of <anyrt/plugin.h> define.
+#include "loader/manifest.h"
+
 #include <anyrt/plugin.h>
 #include <stdlib.h>
 
 #include "core/error.h"
 #include "core/registry.h"
-#include "loader/module.h"
 
 #define BODY "anyrt_body_"
 #define CLASS "anyrt_class_"

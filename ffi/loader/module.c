@@ -1,13 +1,11 @@
 #include "loader/module.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "core/device.h"
 #include "core/error.h"
 #include "core/keeper.h"
-#include "core/registry.h"
 #include "core/value.h"
 
 LoaderHooks loader;
@@ -90,6 +88,7 @@ static void destroy_module(void *object) {
   free(module->exports);
   free(module->embedded);
   free(module->name);
+  free(module->origin);
   free(module->path);
 }
 
@@ -98,113 +97,20 @@ const char *module_label(const AnyrtModule *module) {
   return slash ? slash + 1 : module->path;
 }
 
-int module_new_empty(const char *path, AnyrtModule **out) {
+int module_new_empty(const char *path, const char *origin, AnyrtModule **out) {
   AnyrtModule *module = object_new_zeroed(sizeof *module, TYPE_MODULE, destroy_module);
   if (!module) return -1;
   module->source = module->image.fd = -1;
   module->path = duplicate(path, strlen(path));
   const char *stem = module->path ? module_label(module) : "";
   if (starts_with(stem, "lib") && stem[3] != '.') stem += 3;
-  if (!module->path || !(module->name = duplicate(stem, strcspn(stem, "."))) ||
-      anyrt_array_new(0, &module->held)) {
+  if (!module->path || !(module->origin = duplicate(origin, strlen(origin))) ||
+      !(module->name = duplicate(stem, strcspn(stem, "."))) || anyrt_array_new(0, &module->held)) {
     object_release(module);
     return -1;
   }
   *out = module;
   return 0;
-}
-
-int module_new(const char *path, int source, AnyrtModule **out) {
-  AnyrtModule *module;
-  if (module_new_empty(path, &module) != 0) {
-    close(source);
-    return -1;
-  }
-  module->source = source;
-  if (image_read(source, module_label(module), &module->image) != 0) {
-    object_release(module);
-    return -1;
-  }
-  module->digest = hash_bytes(module->image.bytes, module->image.size);
-  *out = module;
-  return 0;
-}
-
-int module_copy(const char *path, AnyrtModule **out) {
-  char *real = realpath(path, NULL);
-  int source = real ? open(real, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;  // a pipe would block
-  int status = source < 0 ? raise_errno("") : module_new(real, source, out);
-  free(real);
-  return status;
-}
-
-Export *module_add_export(AnyrtModule *module, const char *scope, const char *name, ExportKind kind,
-                          const Elf64_Sym *code) {
-  if (!elf_maps(&module->elf, code->st_value, 1, PF_X)) {
-    anyrt_raise("ValueError", "its symbol %s is no function", elf_name(&module->elf, code));
-    return NULL;
-  }
-  Export *export = append(&module->exports, &module->export_count, sizeof *export);
-  if (!export) return NULL;
-  export->kind = kind;
-  export->offset = code->st_value;
-  Text full = {0};
-  text_printf(&full, "%s%s%s", scope ? scope : "", scope ? "." : "", name);
-  bool made =
-      (export->spec.name = text_finish(&full)) && (export->name = duplicate(name, strlen(name)));
-  return made ? export : NULL;
-}
-
-static int compare_exports(const void *a, const void *b) {
-  return strcmp(((const Export *)a)->name, ((const Export *)b)->name);
-}
-
-void module_sort_exports(AnyrtModule *module) {
-  if (!module->export_count) return;
-  qsort(module->exports, module->export_count, sizeof(Export), compare_exports);
-}
-
-const Export *module_export(const AnyrtModule *module, const char *name) {
-  if (!module->export_count) return NULL;
-  return bsearch(&(Export){.name = (char *)name}, module->exports, module->export_count,
-                 sizeof(Export), compare_exports);
-}
-
-int module_parse(AnyrtModule *module) {
-  Image *image = &module->image;
-  AnyrtSpan content = {image->bytes, image->size};
-  if (loader.is_executable(content)) {
-    ANYRT_TRY(loader.read_executable(content, &module->executable));
-  } else {
-    ANYRT_TRY(elf_parse(image->bytes, image->size, &module->elf));
-    ANYRT_TRY(manifest_read(module));
-    ANYRT_TRY(tvm_library_read(module));
-  }
-  module_sort_exports(module);
-  return 0;
-}
-
-int module_raise_load_error(const char *path) {
-  return error_reword("LoadError", "cannot load '%s': ", path);
-}
-
-int module_read(const char *path, AnyrtModule **out) {
-  AnyrtModule *module = NULL;
-  if (module_copy(path, &module) || module_parse(module)) {
-    anyrt_release(module);
-    return module_raise_load_error(path);
-  }
-  *out = module;
-  return 0;
-}
-
-bool module_runs(const AnyrtModule *module, const char *name) {
-  size_t cursor = 0;
-  for (const char *found;
-       module->executable && (found = loader.next_function(module->executable, &cursor));) {
-    if (strcmp(found, name) == 0) return true;
-  }
-  return false;
 }
 
 int module_hold(AnyrtModule *module, const void *object) {
@@ -231,61 +137,4 @@ int embedded_load(Embedded *embedded, const AnyrtMap **out) {
   }
   *out = earlier ? earlier : functions;
   return 0;
-}
-
-static bool is_visible(const Export *export) {
-  return export && (export->kind == EXPORT_PLUGIN || export->kind == EXPORT_PACKED);
-}
-
-size_t module_offer_near(const AnyrtModule *module, NearNames *near) {
-  size_t count = 0;
-  for (size_t i = 0; i < module->export_count; i++) {
-    if (!is_visible(&module->exports[i])) continue;
-    count++;
-    if (near)
-      near_names_offer(near, module->exports[i].name, module->has_kernels ? "kernel" : "function",
-                       module_label(module));
-  }
-  return count;
-}
-
-int module_find(AnyrtModule *module, const char *name, AnyrtFunction **out) {
-  const Export *export = module_export(module, name);
-  *out = NULL;
-  return is_visible(export) ? function_new(&export->spec, &module->object, out) : 0;
-}
-
-int anyrt_module_get(AnyrtModule *module, const char *name, AnyrtFunction **out) {
-  if (module->get) return module->get(module, name, out);
-  if (module->executable && strcmp(name, "vm_load_executable") == 0) {
-    FunctionSpec spec = {loader.load_executable, module, NULL, 0, "vm_load_executable", ""};
-    return function_new(&spec, &module->object, out);
-  }
-  AnyrtFunction *function;
-  ANYRT_TRY(module_find(module, name, &function));
-  if (function) {
-    *out = function;
-    return 0;
-  }
-  Text text = {0};
-  text_printf(&text, "'%s' has no function '%s'", module_label(module), name);
-  NearNames near = {.wanted = name};
-  module_offer_near(module, &near);
-  near_names_report(&near, "  ", &text);
-  if (module_runs(module, name)) module_hint(module, name, &text);
-  registry_hint_at(name, &text);
-  return error_raise_text("NotInModuleError", &text, NULL);
-}
-
-void module_hint(const AnyrtModule *module, const char *name, Text *text) {
-  if (module_runs(module, name)) {
-    text_printf(text,
-                "\n  '%s' is a function of the executable in %s; create a VM and fetch it "
-                "with vm[\"%s\"] or anyrt_vm_get",
-                name, module_label(module), name);
-  } else if (is_visible(module_export(module, name)) && !module->is_plugin) {
-    text_printf(text,
-                "\n  '%s' is exported by %s; fetch it with module[\"%s\"] or anyrt_module_get",
-                name, module_label(module), name);
-  }
 }

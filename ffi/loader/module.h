@@ -5,6 +5,7 @@
 #include <anyrt/module.h>
 
 #include "core/class.h"
+#include "core/near_names.h"
 #include "loader/prebind.h"
 
 // What the layers above lend to the loader.
@@ -43,9 +44,10 @@ typedef struct Embedded {
 
 struct AnyrtModule {
   AnyrtObject object;
-  char *path;  // absolute, with links followed; or only a label, if it was given as bytes
-  char *name;  // the plugin's, or else the file's without "lib" and its suffix
-  int source;  // the original file, kept for pickling; -1 once the module is retired
+  char *path;    // absolute, with links followed; or only a label, if it was given as bytes
+  char *origin;  // the path that it was asked for by, made absolute; all its versions share this
+  char *name;    // the plugin's, or else the file's without "lib" and its suffix
+  int source;    // the original file, kept for pickling; -1 once the module is retired
   bool from_bytes;
   uint64_t digest;  // of the original file
   Image image;
@@ -70,22 +72,10 @@ struct AnyrtModule {
   struct AnyrtModule *next;
 };
 
-int module_new_empty(const char *path, AnyrtModule **out);
+// A module with no content. The texts are copied.
+int module_new_empty(const char *path, const char *origin, AnyrtModule **out);
 
-// Copies a file without looking at it. Takes `source`.
-int module_new(const char *path, int source, AnyrtModule **out);
-
-// Likewise, by its path.
-int module_copy(const char *path, AnyrtModule **out);
-
-// Validates the copy and reads what it offers. Runs none of its code.
-int module_parse(AnyrtModule *module);
-
-// Copies and parses a file, or raises LoadError.
-int module_read(const char *path, AnyrtModule **out);
-
-// Turns this thread's error into a LoadError for `path`.
-int module_raise_load_error(const char *path);
+// From here to module_runs, see exports.c.
 
 // NULL if there is no such export.
 const Export *module_export(const AnyrtModule *module, const char *name);
@@ -98,7 +88,10 @@ Export *module_add_export(AnyrtModule *module, const char *scope, const char *na
 // Due after adding exports, and before looking any up.
 void module_sort_exports(AnyrtModule *module);
 
-// Sets `*out` to a new function for an export that callers may have, or to NULL.
+// Whether it has an export of this name that callers may have.
+bool module_offers(const AnyrtModule *module, const char *name);
+
+// Sets `*out` to a new function for such an export, or to NULL.
 int module_find(AnyrtModule *module, const char *name, AnyrtFunction **out);
 
 // Offers the names that module_find knows to `near`, unless that is NULL, and counts them.
@@ -125,14 +118,5 @@ const char *module_label(const AnyrtModule *module);
 // Opened modules are kept in a weak list. These give new references, newest first.
 void module_enlist(AnyrtModule *module);
 int module_list(AnyrtArray **out);
-
-// manifest.c: what ANYRT_PLUGIN and its kin left in the file.
-int manifest_read(AnyrtModule *module);
-int manifest_open(AnyrtModule *module);
-
-// tvm_library.c: what TVM and tvm-ffi left there.
-int tvm_library_read(AnyrtModule *module);
-int tvm_library_open(AnyrtModule *module);
-int tvm_library_read_blob(AnyrtModule *module, AnyrtSpan blob);
 
 #endif

@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 
+#include "core/compiler.h"
 #include "core/error.h"
-#include "core/pool.h"
+#include "core/memory.h"
+#include "loader/file.h"
 
 const Binding *binding_find(const Binding *const *bindings, const char *name) {
   for (; *bindings; bindings++) {
@@ -84,7 +86,7 @@ static int append_strings(Elf *elf, const Image *image, const Text *strings) {
   table[count] = (Elf64_Phdr){PT_LOAD, PF_R, offset, address, address, size, size, page};
   memcpy((char *)table + table_size, elf->strings, elf->strings_size);
   memcpy((char *)table + table_size + elf->strings_size, strings->data, strings->size);
-  int status = image_write(image, offset, table, size);
+  int status = file_write(image->fd, offset, table, size);
   free(table);
   ANYRT_TRY(status);
   elf_entry(elf, DT_STRTAB)->d_un.d_ptr = address + table_size;

@@ -1,9 +1,9 @@
-// The symbols that TVM's compiler and tvm-ffi's macros define.
+#include "loader/tvm_library.h"
+
 #include <stdlib.h>
 
 #include "core/error.h"
 #include "core/value.h"
-#include "loader/module.h"
 #include "loader/reader.h"
 
 #define PREFIX "__tvm_ffi_"

@@ -56,7 +56,7 @@ int executable_read(AnyrtSpan payload, AnyrtObject **out);
 int executable_verify(const Executable *executable);
 
 // See LoaderHooks.
-const char *executable_next_function(const AnyrtObject *executable, size_t *cursor);
+const char *executable_next_function(const AnyrtObject *object, size_t *cursor);
 
 // The index of the function that the executable defines under this name, or -1.
 int32_t executable_find(const Executable *executable, const char *name);

@@ -70,43 +70,52 @@ static int link_own(Linked *linked) {
                       module_label(linked->vm->module), routine->name);
 }
 
-// "model::name" is a function of the library called `model`. Each such library gets one VM, kept in
-// `models` at the library's index.
-static int find_in_model(const AnyrtVm *vm, AnyrtArray *models, size_t index, const char *name,
-                         AnyrtFunction **out) {
-  AnyrtModule *library = vm->libraries->values[index].as.pointer;
-  size_t size = strlen(library->name);
-  if (!starts_with(name, library->name) || !starts_with(name + size, "::")) return 0;
-  name += size + 2;
-  if (!module_runs(library, name)) return module_find(library, name, out);
+Provider link_find(AnyrtModule *module, const AnyrtArray *libraries, const char *name) {
+  if (module_offers(module, name)) return (Provider){module, NO_LIBRARY, name};
+  for (size_t i = 0; i < libraries->size; i++) {
+    AnyrtModule *library = libraries->values[i].as.pointer;
+    if (!library->is_plugin && module_offers(library, name)) return (Provider){library, i, name};
+    // "model::name" is a function of the library called `model`.
+    size_t size = strlen(library->name);
+    if (!starts_with(name, library->name) || !starts_with(name + size, "::")) continue;
+    const char *inner = name + size + 2;
+    bool runs = module_runs(library, inner);
+    if (runs || module_offers(library, inner)) return (Provider){library, i, inner, runs};
+  }
+  AnyrtFunction *registered = registry_find(name, NULL);
+  if (registered || !module_runs(module, name)) return (Provider){.registered = registered};
+  return (Provider){module, NO_LIBRARY, name, true};
+}
+
+// Each library that is a model gets one VM, kept in `models` at the library's index.
+static int get_from_model(const AnyrtVm *vm, AnyrtArray *models, Provider provider,
+                          AnyrtFunction **out) {
+  size_t index = provider.library;
   if (models->values[index].type == ANYRT_NONE) {
     // A library sees those before it, so a program may call a program that calls a model.
     AnyrtModule **earlier = allocate(index, sizeof(AnyrtModule *));
     if (!earlier) return -1;
     for (size_t i = 0; i < index; i++) earlier[i] = vm->libraries->values[i].as.pointer;
+    AnyrtVmOptions options = {sizeof options, vm->device, earlier, index};
     AnyrtVm *model;
-    int status = anyrt_vm_new(
-        library, &(AnyrtVmOptions){sizeof(AnyrtVmOptions), vm->device, earlier, index}, &model);
+    int status = anyrt_vm_new(provider.module, &options, &model);
     free(earlier);
     ANYRT_TRY(status);
     models->values[index] = anyrt_any_object(model);
   }
-  return anyrt_vm_get(models->values[index].as.pointer, name, out);
+  return anyrt_vm_get(models->values[index].as.pointer, provider.name, out);
 }
 
 // Leaves both `import` and `own` NULL if the name is nowhere.
 static int resolve(AnyrtVm *vm, AnyrtArray *models, Linked *linked) {
   const char *name = linked->routine->name;
-  ANYRT_TRY(module_find(vm->module, name, &linked->import));
-  for (size_t i = 0; i < vm->libraries->size && !linked->import; i++) {
-    AnyrtModule *library = vm->libraries->values[i].as.pointer;
-    if (!library->is_plugin) ANYRT_TRY(module_find(library, name, &linked->import));
-    if (!linked->import) ANYRT_TRY(find_in_model(vm, models, i, name, &linked->import));
-  }
-  if (!linked->import) linked->import = registry_find(name, NULL);
-  int32_t own = linked->import ? -1 : executable_find(vm->executable, name);
-  if (own >= 0) linked->own = &vm->linked[own];
   vm->moves_tensors |= strcmp(name, "vm.builtin.to_device") == 0;
+  Provider provider = link_find(vm->module, vm->libraries, name);
+  linked->import = provider.registered;
+  if (!provider.module) return 0;
+  if (!provider.runs) return module_find(provider.module, provider.name, &linked->import);
+  if (provider.library != NO_LIBRARY) return get_from_model(vm, models, provider, &linked->import);
+  linked->own = &vm->linked[executable_find(vm->executable, name)];
   return 0;
 }
 

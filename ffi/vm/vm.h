@@ -4,6 +4,7 @@
 
 #include <anyrt/vm.h>
 
+#include "core/extent.h"
 #include "core/function.h"
 #include "loader/module.h"
 #include "vm/executable.h"
@@ -33,8 +34,6 @@ typedef enum Action {
 } Action;
 
 // A constant or a slot of the shape heap, as the shape builtins' pairs of (code, value) give it.
-enum { MAKE_CONSTANT, MAKE_LOAD };
-enum { MATCH_CONSTANT, MATCH_STORE, MATCH_ANY, MATCH_LOAD };
 typedef struct Extent {
   int64_t code, value;
 } Extent;
@@ -86,6 +85,20 @@ struct AnyrtVm {
   Extent *extents;
   uint64_t cancellations;
 };
+
+#define NO_LIBRARY SIZE_MAX
+
+// Where an import is found. With no module and nothing registered, it is nowhere.
+typedef struct Provider {
+  AnyrtModule *module;        // the executable's own, or a library
+  size_t library;             // that library's index, or NO_LIBRARY
+  const char *name;           // in that module
+  bool runs;                  // it is a function of that module's executable, and no export
+  AnyrtFunction *registered;  // a new reference
+} Provider;
+
+// link.c: the order of lookup. `libraries` is an array of modules.
+Provider link_find(AnyrtModule *module, const AnyrtArray *libraries, const char *name);
 
 // link_report.c: raises LinkError if an import is unresolved or a call has the wrong count.
 int link_check(const AnyrtVm *vm);

@@ -9,6 +9,7 @@
 #include "bridge/bridge.h"
 #include "core/error.h"
 #include "core/function.h"
+#include "core/opaque.h"
 #include "core/value.h"
 #include "entry.h"
 
@@ -44,6 +45,7 @@ Packed pack_slowly(PyObject *object, AnyrtAny *out, AnyrtSpan *span);
 int pack_owned(PyObject *object, AnyrtAny *out);
 Packed pack_string(PyObject *object, AnyrtAny *out);
 Packed pack_through_hook(PyObject *object, AnyrtAny *out);
+int wrap_opaquely(PyObject *object, AnyrtObject **out);  // sets a native error
 PyObject *box_slowly(AnyrtAny value);
 PyObject *box_copy(const AnyrtAny *value);
 PyObject *decode(AnyrtSpan text);
@@ -61,7 +63,7 @@ extern int spare_function_count;
 
 // tensor_in.c. Returns false if `object` is not of a kind that is converted there.
 bool pack_tensor(PyObject *object, AnyrtAny *out, Packed *packed);
-Packed pack_ndarray(PyObject *array, AnyrtAny *out);
+Packed pack_ndarray(PyObject *object, AnyrtAny *out);
 PyObject *tensor_retyped(PyObject *module, PyObject *args);
 PyObject *tensor_from_capsule(PyObject *module, PyObject *capsule);
 int tensor_settle(AnyrtTensor *tensor);  // for a spare that will outlive the call

@@ -61,7 +61,7 @@ int error_from_exception(PyObject *exception, AnyrtError **out) {
   if (bytes) message = (AnyrtSpan){PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes)};
   const char *name = Py_TYPE(exception)->tp_name, *dot = strrchr(name, '.');
   AnyrtObject *context = NULL;
-  int status = bridge.opaque_new(TYPE_PYTHON, Py_NewRef(exception), release_python, NULL, &context);
+  int status = wrap_opaquely(exception, &context);
   if (status == 0) status = bridge.error_new(span_of(dot ? dot + 1 : name), message, context, out);
   anyrt_release(context);
   Py_XDECREF(bytes);

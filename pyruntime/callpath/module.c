@@ -53,7 +53,7 @@ static PyObject *opaque(PyObject *Py_UNUSED(module), PyObject *object) {
   AnyrtObject *made;
   int status = PyExceptionInstance_Check(object)
                    ? error_from_exception(object, (AnyrtError **)&made)
-                   : bridge.opaque_new(TYPE_PYTHON, Py_NewRef(object), release_python, NULL, &made);
+                   : wrap_opaquely(object, &made);
   return status ? raise_native_error() : handle_new(&HandleType, anyrt_any_object(made));
 }
 

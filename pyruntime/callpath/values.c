@@ -168,6 +168,10 @@ int pack_owned(PyObject *object, AnyrtAny *out) {
   return 0;
 }
 
+int wrap_opaquely(PyObject *object, AnyrtObject **out) {
+  return bridge.python_object_new(Py_NewRef(object), release_python, Py_TYPE(object)->tp_name, out);
+}
+
 PyObject *decode(AnyrtSpan text) {
   return PyUnicode_DecodeUTF8(text.data, (Py_ssize_t)text.size, ERRORS);
 }
@@ -211,11 +215,6 @@ static PyObject *plain(const AnyrtAny *value) {
   }
 }
 
-static PyObject *wrap(AnyrtAny value) {
-  if (value.type == ANYRT_FUNCTION) return function_handle_new(value);
-  return revive(value);
-}
-
 PyObject *box_slowly(AnyrtAny value) {
   if (value.type == ANYRT_TENSOR) return handle_new(hooks.tensor, value);
   if (value.type == ANYRT_STRING) {
@@ -225,7 +224,9 @@ PyObject *box_slowly(AnyrtAny value) {
   }
   if (any_is_array(&value)) return handle_new(hooks.array, value);
   PyObject *object = plain(&value);
-  if (!object && !PyErr_Occurred()) return wrap(value);
+  if (!object && !PyErr_Occurred()) {
+    return value.type == ANYRT_FUNCTION ? function_handle_new(value) : revive(value);
+  }
   if (value.type >= ANYRT_OBJECT) anyrt_release(value.as.object);
   return object;
 }

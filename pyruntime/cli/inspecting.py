@@ -18,10 +18,10 @@ from pyruntime.types._parse import from_tree
 
 def _declared_functions(facts: _module.Facts) -> Iterator[dict[str, Any]]:
     for name, kind, (full_name, doc, flags, tree) in facts.exports:
-        if kind in (_module.EXPORT_PLUGIN, _module.EXPORT_METHOD):
+        if kind in (lib.EXPORT_PLUGIN, lib.EXPORT_METHOD):
             marks = {"quick": bool(flags & lib.ANYRT_QUICK), "pure": bool(flags & lib.ANYRT_PURE)}
             yield {"name": full_name, "type": str(from_tree(tree)), "doc": doc, **marks}
-        elif kind == _module.EXPORT_PACKED and not facts.has_kernels:
+        elif kind == lib.EXPORT_PACKED and not facts.has_kernels:
             yield {"name": name, "type": "(...) -> Any"}
 
 

@@ -1,10 +1,10 @@
 // All that the loader does with a library's bytes before the dynamic linker sees them.
 #include "harness.h"
-#include "loader/module.h"
+#include "loader/read.h"
 
 void fuzz(char *input, size_t size) {
   AnyrtModule *module;
-  REQUIRE(module_new_empty("fuzzed.so", &module) == 0);
+  REQUIRE(module_new_empty("fuzzed.so", "", &module) == 0);
   bool only_kernels;
   if (succeeded(elf_parse(input, size, &module->elf)) && succeeded(manifest_read(module)) &&
       succeeded(tvm_library_read(module)) &&

@@ -6,6 +6,7 @@
 #include "bridge/bridge.h"
 #include "core/registry.h"
 #include "harness.h"
+#include "loader/read.h"
 #include "vm/vm.h"
 
 #define MOST_FUNCTIONS 4
@@ -101,7 +102,7 @@ static void run_all(AnyrtVm *vm) {
 
 void fuzz(char *input, size_t size) {
   AnyrtModule *module;
-  REQUIRE(module_new_empty("fuzzed.vmexec", &module) == 0);
+  REQUIRE(module_new_empty("fuzzed.vmexec", "", &module) == 0);
   if (succeeded(executable_read((AnyrtSpan){input, size}, &module->executable))) {
     AnyrtAny description;
     if (succeeded(anyrt_private_bridge.describe_executable(module, &description))) {

@@ -1,0 +1,26 @@
+// The rules of symbolic extents, which casts, the interpreter and the builtins share. It depends on
+// nothing, so the builtins may include it.
+#ifndef ANYRT_CORE_EXTENT_H_
+#define ANYRT_CORE_EXTENT_H_
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// The codes in the shape builtins' pairs of (code, value). A value is a constant or a slot of the
+// shape heap.
+enum { MAKE_CONSTANT, MAKE_LOAD };
+enum { MATCH_CONSTANT, MATCH_STORE, MATCH_ANY, MATCH_LOAD };
+
+// Applies + - * // or %, known by its first character, as Python would. False if the result has no
+// value in 64 bits.
+static inline bool extent_compute(char sign, int64_t a, int64_t b, int64_t *out) {
+  if (sign == '+') return !__builtin_add_overflow(a, b, out);
+  if (sign == '-') return !__builtin_sub_overflow(a, b, out);
+  if (sign == '*') return !__builtin_mul_overflow(a, b, out);
+  if (b == 0 || (a == INT64_MIN && b == -1)) return false;
+  bool round_down = a % b != 0 && (a < 0) != (b < 0);
+  *out = sign == '/' ? a / b - round_down : a % b + (round_down ? b : 0);
+  return true;
+}
+
+#endif

@@ -1,0 +1,13 @@
+// The symbols that the macros of <anyrt/plugin.h> define.
+#ifndef ANYRT_LOADER_MANIFEST_H_
+#define ANYRT_LOADER_MANIFEST_H_
+
+#include "loader/module.h"
+
+// Adds the plugin's functions and methods to the exports. A file with no manifest is left alone.
+int manifest_read(AnyrtModule *module);
+
+// Once the library is open: defines its classes, stages its names and runs its set-up.
+int manifest_open(AnyrtModule *module);
+
+#endif
