@@ -23,11 +23,19 @@ bench: develop $(VENV)/models
 	$(PIP) matplotlib
 	python benchmarks/run.py $(ARGS)
 
+# VERSION and BLOB are for the test plugins that need them; the sanitizers' header is the compiler's.
+TIDY_FLAGS = -std=gnu11 -D_GNU_SOURCE -DVERSION=1 -Iffi -Iffi/include -Ibuiltins_c -DBLOB='""' \
+  -isystem $$(python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
+  -isystem $$(python -c 'import numpy; print(numpy.get_include())') \
+  -idirafter $$(cc -print-file-name=include)
+
 lint: develop
 	ruff check .
 	ruff format --check .
 	mypy
-	clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) \
+	  | xargs -P $$(nproc) -I FILE clang-tidy --quiet FILE -- $(TIDY_FLAGS)
 	cmake -S . -B build/lint -G Ninja -DANYRT_WERROR=ON --log-level=WARNING
 	cmake --build build/lint
 	$(PIP) --no-build-isolation --no-deps --upgrade --target build/lint-package . \
@@ -36,7 +44,7 @@ lint: develop
 format: $(VENV)/dev
 	ruff check --fix-only --quiet .
 	ruff format --quiet .
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 
 develop: $(VENV)/installed $(VENV)/dev
 

@@ -35,11 +35,13 @@ ANYRT_PACKED_FUNCTION(
 
 ANYRT_FUNCTION(None, check_shape_info, (Any, value), (Int, ndim), (AnyOf("str | None"), context)) {
   const char *start = context_of(&context, "vm.builtin.check_shape_info");
-  if (value.type == ANYRT_SHAPE)
+  if (value.type == ANYRT_SHAPE) {
     return check_rank(start, "shape", ndim, (int64_t)value.as.shape->size);
+  }
   bool all_ints = is_array(&value);
-  for (size_t i = 0; all_ints && i < value.as.array->size; i++)
+  for (size_t i = 0; all_ints && i < value.as.array->size; i++) {
     all_ints = value.as.array->values[i].type == ANYRT_INT;
+  }
   if (!all_ints) return raise_kind(start, "a shape", &value);
   return check_rank(start, "shape", ndim, (int64_t)value.as.array->size);
 }
@@ -58,8 +60,9 @@ ANYRT_FUNCTION(None, check_prim_value_info, (Any, value), (DType, dtype),
   bool integer = value.type == ANYRT_INT || value.type == ANYRT_BOOL, fits = false;
   if (dtype.code == kDLInt || dtype.code == kDLUInt || dtype.code == kDLBool) fits = integer;
   if (dtype.code == kDLFloat) fits = integer || value.type == ANYRT_FLOAT;
-  if (dtype.code == kDLOpaqueHandle && dtype.bits)
+  if (dtype.code == kDLOpaqueHandle && dtype.bits) {
     fits = value.type == ANYRT_POINTER || value.type == ANYRT_NONE;
+  }
   if (fits) return 0;
   return raise_kind(context_of(&context, "vm.builtin.check_prim_value_info"),
                     anyrt_dtype_name(dtype).text, &value);
@@ -72,8 +75,9 @@ ANYRT_FUNCTION(None, check_func_info, (Any, value), (AnyOf("str | None"), contex
 
 ANYRT_FUNCTION(None, check_string_info, (Any, value), (AnyOf("str | None"), context)) {
   if (value.type == ANYRT_STRING || value.type == ANYRT_SMALL_STRING ||
-      value.type == ANYRT_C_STRING)
+      value.type == ANYRT_C_STRING) {
     return 0;
+  }
   return raise_kind(context_of(&context, "vm.builtin.check_string_info"), "a string", &value);
 }
 

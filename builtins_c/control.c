@@ -76,8 +76,9 @@ ANYRT_PACKED_FUNCTION(call_tir_dyn, "(function: Function, first: Any, *rest: Any
   int32_t plain = count - 2, total = plain + (int32_t)last->as.shape->size;
   AnyrtAny *all = allocate_items(total, sizeof *all);
   if (!all) return -1;
-  for (int32_t i = 0; i < total; i++)
+  for (int32_t i = 0; i < total; i++) {
     all[i] = i < plain ? args[i + 1] : anyrt_any_int(last->as.shape->values[i - plain]);
+  }
   int status = anyrt_function_call(args[0].as.function, all, total, result);
   free(all);
   return status;
@@ -118,8 +119,9 @@ ANYRT_FUNCTION(Any, call_py_func, (AnyOf("tuple[str, list]"), call)) {
   ANYRT_TRY(anyrt_typed_get_py_func(anyrt_any_span(&parts[0]), &function));
   AnyrtArray *held = NULL;  // the callee could reset the tuple's items under its own feet
   int status = anyrt_array_from(parts[1].as.array->values, parts[1].as.array->size, &held);
-  if (status == 0)
+  if (status == 0) {
     status = anyrt_function_call(function, held->values, (int32_t)held->size, result);
+  }
   anyrt_release(held);
   anyrt_release(function);
   return status;

@@ -62,8 +62,9 @@ static int native_bits(DLDataType dtype) {
 }
 
 int check_numeric(const char *function, DLDataType dtype) {
-  if (dtype.lanes == 1 && (dtype_is_integer(dtype) || native_bits(dtype) || format_of(dtype)))
+  if (dtype.lanes == 1 && (dtype_is_integer(dtype) || native_bits(dtype) || format_of(dtype))) {
     return 0;
+  }
   return anyrt_raise("TypeError", "%s expects a tensor of numbers, got %s", function,
                      anyrt_dtype_name(dtype).text);
 }

@@ -14,9 +14,10 @@ static int format_values(FILE *out, AnyrtSpan format, const AnyrtAny *values, in
     size_t digits = *at == '{' ? strspn(at + 1, "0123456789") : 0;
     if (*at == '{' && at[digits + 1] == '}') {
       long index = digits ? strtol(at + 1, NULL, 10) : next++;
-      if (index >= count)
+      if (index >= count) {
         return anyrt_raise("IndexError", "the format '%s' needs more than the %d values given",
                            format.data, count);
+      }
       ANYRT_TRY(render(out, &values[index]));
       at += digits + 1;
     } else {

@@ -23,16 +23,18 @@ static Number real_text(double real, bool single) {
     if (!isfinite(real) || (single ? (float)read == (float)real : read == real)) break;
   }
   if (isnan(real)) return (Number){"nan"};
-  if (real == rint(real) && fabs(real) < 1e16)
+  if (real == rint(real) && fabs(real) < 1e16) {
     snprintf(number.text, sizeof number.text, "%.1f", real);
+  }
   return number;
 }
 
 static Number element_text(const DLTensor *tensor, int64_t index) {
   Number number;
   DLDataType dtype = tensor->dtype;
-  if (dtype.code == kDLBool)
+  if (dtype.code == kDLBool) {
     return integer_at(tensor, index) ? (Number){"True"} : (Number){"False"};
+  }
   if (dtype.code == kDLComplex) {
     Number imaginary = real_text(real_at(tensor, 2 * index + 1), dtype.bits == 64);
     snprintf(number.text, sizeof number.text, "%.30s%s%.30sj",
@@ -67,8 +69,9 @@ static void render_axis(Grid *grid, int32_t axis, int64_t index) {
   }
   if (grid->out) fputc('[', grid->out);
   for (int64_t i = 0, extent = tensor->shape[axis]; i < extent; i++) {
-    for (int32_t inner = axis + 1; grid->out && i && inner < tensor->ndim; inner++)
+    for (int32_t inner = axis + 1; grid->out && i && inner < tensor->ndim; inner++) {
       fputc('\n', grid->out);
+    }
     if (grid->out && i) fprintf(grid->out, "%*s", axis + 1 < tensor->ndim ? axis + 1 : 1, "");
     if (grid->shortened && i == EDGE && extent - EDGE > EDGE) {
       if (grid->out) fputs("...", grid->out);
@@ -89,10 +92,11 @@ static int render_tensor(FILE *out, const DLTensor *tensor) {
                tensor->dtype.code == kDLBool && tensor->ndim ? 5 : 0};
   if (size) render_axis(&grid, 0, 0);
   grid.out = out;
-  if (size)
+  if (size) {
     render_axis(&grid, 0, 0);
-  else
+  } else {
     fputs("[]", out);
+  }
   anyrt_release(copy);
   return 0;
 }
@@ -128,10 +132,11 @@ static int render_nested(FILE *out, const AnyrtAny *value, int depth) {
       fputc(')', out);
       break;
     default:
-      if (text.data)
+      if (text.data) {
         fwrite(text.data, 1, text.size, out);
-      else
+      } else {
         fprintf(out, "<%s>", anyrt_any_type_key(value));
+      }
   }
   return 0;
 }

@@ -110,8 +110,9 @@ static int find_groups(Slices *slices, bool sorted) {
     }
     slices->groups[slices->group_count - 1].size++;
   }
-  if (!sorted)
+  if (!sorted) {
     qsort(slices->groups, (size_t)slices->group_count, sizeof(struct Group), compare_firsts);
+  }
   return 0;
 }
 
@@ -120,8 +121,9 @@ static int make_values(const Slices *slices, AnyrtTensor **out) {
   Split split = slices->split;
   int64_t shape[ANYRT_MAX_RANK];
   size_t ndim = slices->whole ? 1 : (size_t)tensor->ndim;
-  for (size_t i = 0; i < ndim; i++)
+  for (size_t i = 0; i < ndim; i++) {
     shape[i] = (int32_t)i == split.axis ? slices->group_count : tensor->shape[i];
+  }
   ANYRT_TRY(anyrt_tensor_new(shape, ndim, tensor->dtype, ANYRT_CPU, out));
   int64_t run = split.after * anyrt_dtype_size(tensor->dtype);
   char *to = (*out)->dl.data;
@@ -139,18 +141,20 @@ typedef enum Output { VALUES, FIRST_INDICES, INVERSE, COUNTS, OUTPUT_KINDS } Out
 
 static int make_output(const Slices *slices, Output output, bool has_axis, AnyrtTensor **out) {
   if (output == VALUES) return make_values(slices, out);
-  if (output != INVERSE)
+  if (output != INVERSE) {
     ANYRT_TRY(new_indices(&slices->group_count, 1, out));
-  else if (has_axis)
+  } else if (has_axis) {
     ANYRT_TRY(new_indices(&slices->split.extent, 1, out));
-  else
+  } else {
     ANYRT_TRY(new_indices(slices->tensor->shape, (size_t)slices->tensor->ndim, out));
+  }
   int64_t *data = (*out)->dl.data;
   for (int64_t i = 0; i < slices->group_count; i++) {
     const struct Group *group = &slices->groups[i];
     if (output != INVERSE) data[i] = output == COUNTS ? group->size : group->first;
-    for (int64_t j = 0; output == INVERSE && j < group->size; j++)
+    for (int64_t j = 0; output == INVERSE && j < group->size; j++) {
       data[slices->order[group->start + j]] = i;
+    }
   }
   return 0;
 }
@@ -162,16 +166,18 @@ static int make_outputs(const Slices *slices, const bool *wanted, bool has_axis,
   int status = 0;
   for (Output output = VALUES; output < OUTPUT_KINDS && status == 0; output++) {
     AnyrtTensor *tensor;
-    if (wanted[output])
+    if (wanted[output]) {
       status = make_output(slices, output, has_axis, &tensor)
                    ? -1
                    : deliver_take(tensor, device, &outputs[count++]);
+    }
   }
   AnyrtArray *tuple;
-  if (status == 0 && count == 1)
+  if (status == 0 && count == 1) {
     status = anyrt_any_copy(&outputs[0], out);
-  else if (status == 0 && (status = anyrt_array_from(outputs, count, &tuple)) == 0)
+  } else if (status == 0 && (status = anyrt_array_from(outputs, count, &tuple)) == 0) {
     *out = anyrt_any_object(tuple);
+  }
   while (count) anyrt_any_release(&outputs[--count]);
   return status;
 }

@@ -18,10 +18,11 @@ static int heap_slot(const AnyrtAny *heap, int64_t index, int64_t **out) {
 
 static int make(const AnyrtAny *heap, int64_t code, int64_t value, int64_t *out) {
   int64_t *slot = &value;
-  if (code == MAKE_LOAD)
+  if (code == MAKE_LOAD) {
     ANYRT_TRY(heap_slot(heap, value, &slot));
-  else if (code != MAKE_CONSTANT)
+  } else if (code != MAKE_CONSTANT) {
     return anyrt_raise("InternalError", "expected a make code of 0 or 1, got %" PRId64, code);
+  }
   *out = *slot;
   return 0;
 }
@@ -37,9 +38,10 @@ static int match(const AnyrtAny *heap, int64_t code, int64_t value, int64_t foun
   if (code == MATCH_STORE || code == MATCH_ANY) *slot = found;
   if (*slot == found) return 0;
   const char *reason = code == MATCH_LOAD ? ", to match an earlier value" : "";
-  if (axis < 0)
+  if (axis < 0) {
     return anyrt_raise("RuntimeError", "%s expects %" PRId64 "%s, got %" PRId64, context, *slot,
                        reason, found);
+  }
   return anyrt_raise("RuntimeError",
                      "%s expects axis %" PRId64 " to be %" PRId64 "%s, got %" PRId64, context, axis,
                      *slot, reason, found);
@@ -54,8 +56,9 @@ static int check_pairs(const char *function, int64_t ndim, int32_t numbers) {
 
 ANYRT_FUNCTION(Tensor, alloc_shape_heap, (Pointer, vm), (Int, size)) {
   // Far above any function's symbols. It is zeroed, so a wild size would take real memory.
-  if (size > 1 << 20)
+  if (size > 1 << 20) {
     return anyrt_raise("ValueError", "a shape heap of %" PRId64 " slots is too large", size);
+  }
   ANYRT_TRY(anyrt_tensor_new(&size, 1, anyrt_dtype(kDLInt, 64), ANYRT_CPU, result));
   memset((*result)->dl.data, 0, (size_t)size * sizeof(int64_t));
   return 0;
@@ -95,8 +98,9 @@ ANYRT_PACKED_FUNCTION(make_shape, "(heap: " HEAP ", ndim: int, *pairs: int) -> S
   int64_t ndim = args[1].as.i, extents[ANYRT_MAX_RANK];
   ANYRT_TRY(check_pairs("vm.builtin.make_shape", ndim, count - 2));
   ANYRT_TRY(check_shape_size("vm.builtin.make_shape", ndim));
-  for (int64_t i = 0; i < ndim; i++)
+  for (int64_t i = 0; i < ndim; i++) {
     ANYRT_TRY(make(&args[0], args[2 + 2 * i].as.i, args[3 + 2 * i].as.i, &extents[i]));
+  }
   AnyrtShape *shape;
   ANYRT_TRY(anyrt_shape_new(extents, (size_t)ndim, &shape));
   *result = anyrt_any_object(shape);

@@ -28,20 +28,22 @@ static int compare(const void *a, const void *b) {
 
 static void store_index(const DLTensor *indices, int64_t at, int64_t index) {
   bool wide = indices->dtype.bits == 64;
-  if (indices->dtype.code == kDLInt && wide)
+  if (indices->dtype.code == kDLInt && wide) {
     ((int64_t *)indices->data)[at] = index;
-  else if (indices->dtype.code == kDLInt)
+  } else if (indices->dtype.code == kDLInt) {
     ((int32_t *)indices->data)[at] = (int32_t)index;
-  else if (wide)
+  } else if (wide) {
     ((double *)indices->data)[at] = (double)index;
-  else
+  } else {
     ((float *)indices->data)[at] = (float)index;
+  }
 }
 
 static int check_output(const Sort *sort, const DLTensor *output, Split split, int64_t kept) {
   bool fits = output->ndim == sort->input->ndim;
-  for (int32_t i = 0; fits && i < output->ndim; i++)
+  for (int32_t i = 0; fits && i < output->ndim; i++) {
     fits = output->shape[i] == (i == split.axis ? kept : sort->input->shape[i]);
+  }
   if (fits) return 0;
   return anyrt_raise("ValueError",
                      "%s expects an output with the input's shape, and %" PRId64 " along axis %d",
@@ -51,8 +53,9 @@ static int check_output(const Sort *sort, const DLTensor *output, Split split, i
 static int check(const Sort *sort, Split split, int64_t kept) {
   DLDataType dtype = sort->input->dtype;
   ANYRT_TRY(check_numeric(sort->name, dtype));
-  if (dtype.code == kDLComplex)
+  if (dtype.code == kDLComplex) {
     return anyrt_raise("TypeError", "%s cannot order complex numbers", sort->name);
+  }
   if (sort->values && !anyrt_dtype_equal(sort->values->dtype, dtype)) {
     return anyrt_raise("TypeError", "%s expects an output of %s, got %s", sort->name,
                        anyrt_dtype_name(dtype).text, anyrt_dtype_name(sort->values->dtype).text);
@@ -100,8 +103,9 @@ static int run(Sort sort) {
   if (kept == 0 || split.before * split.after == 0) return 0;
   Ranked *ranked = allocate_items(split.extent, sizeof *ranked);
   if (!ranked) return -1;
-  for (int64_t row = 0; row < split.before * split.after; row++)
+  for (int64_t row = 0; row < split.before * split.after; row++) {
     sort_row(&sort, split, row, kept, ranked);
+  }
   free(ranked);
   return 0;
 }
@@ -126,8 +130,9 @@ ANYRT_FUNCTION(None, argsort_nms, (TensorOf(INPUT), input), (TensorOf("int32, " 
 ANYRT_PACKED_FUNCTION(topk, "(input: Tensor[" INPUT "], output: Tensor[" OUTPUT
                             "], *rest: int | str | Tensor[" OUTPUT "]) -> None") {
   Sort sort = {.name = "tvm.contrib.sort.topk", .input = anyrt_any_as_dltensor(&args[0])};
-  if (count != 6 && count != 7)
+  if (count != 6 && count != 7) {
     return anyrt_raise("TypeError", "%s takes 6 or 7 arguments, got %d", sort.name, count);
+  }
   AnyrtSpan which;
   int64_t ascending;
   ANYRT_TRY(
@@ -135,10 +140,12 @@ ANYRT_PACKED_FUNCTION(topk, "(input: Tensor[" INPUT "], output: Tensor[" OUTPUT
       anyrt_cast_string(&args[count - 2], &which) || anyrt_cast_int(&args[count - 1], &ascending));
   sort.ascending = ascending;
   bool both = count == 7 && strcmp(which.data, "both") == 0;
-  if (both || (count == 6 && strcmp(which.data, "values") == 0))
+  if (both || (count == 6 && strcmp(which.data, "values") == 0)) {
     sort.values = anyrt_any_as_dltensor(&args[1]);
-  if (both || (count == 6 && strcmp(which.data, "indices") == 0))
+  }
+  if (both || (count == 6 && strcmp(which.data, "indices") == 0)) {
     sort.indices = anyrt_any_as_dltensor(&args[count - 5]);
+  }
   if (both ? sort.indices != NULL : sort.values || sort.indices) return run(sort);
   return anyrt_raise(
       "ValueError", "%s expects two outputs and 'both', or one and 'values' or 'indices'; got '%s'",

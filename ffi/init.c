@@ -84,8 +84,9 @@ static int register_builtin(const Builtin *builtin) {
   static AnyrtArray *immortal;
   int status = immortal ? 0 : anyrt_array_new(0, &immortal);
   if (status == 0) status = array_append(immortal, anyrt_any_object(function));
-  if (status == 0)
+  if (status == 0) {
     status = registry_set(builtin->name, function, (Owner){"builtin", NULL}, CLAIM_REPLACE);
+  }
   object_release(function);
   return status;
 }
@@ -107,8 +108,9 @@ static int register_builtins(void) {
                                             control_builtins, print_builtins,  set_builtins,
                                             sort_builtins,    program_builtins};
   for (size_t i = 0; i < COUNT_OF(families); i++) {
-    for (const Builtin *builtin = families[i]; builtin->name; builtin++)
+    for (const Builtin *builtin = families[i]; builtin->name; builtin++) {
       ANYRT_TRY(register_builtin(builtin));
+    }
   }
   return 0;
 }

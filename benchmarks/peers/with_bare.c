@@ -25,8 +25,9 @@ FUNCTION(fail) {
 
 FUNCTION(total) {
   long long sum = 0;
-  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(args[0]); i++)
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(args[0]); i++) {
     sum += PyLong_AsLongLong(PyList_GET_ITEM(args[0], i));
+  }
   return PyLong_FromLongLong(sum);
 }
 

@@ -56,8 +56,9 @@ static int read_header(Wav *wav) {
   uint8_t bytes[12];
   long end = fseek(wav->file, 0, SEEK_END) == 0 ? ftell(wav->file) : -1;
   rewind(wav->file);
-  if (!fread(bytes, 12, 1, wav->file))
+  if (!fread(bytes, 12, 1, wav->file)) {
     return refuse(wav, ferror(wav->file) ? strerror(errno) : "it is empty or cut short");
+  }
   if (end < 0) return refuse(wav, "expected a file, got a pipe");
   if ((memcmp(bytes, "RIFF", 4) && memcmp(bytes, "RF64", 4)) || memcmp(bytes + 8, "WAVE", 4)) {
     return refuse(wav,
@@ -97,8 +98,9 @@ static int read_mono(const Wav *wav, float *mono) {
   for (int64_t i = 0; i < wav->count; i++) {
     for (uint32_t channel = 0; channel < wav->channels; channel++) {
       uint8_t bytes[8];
-      if (!fread(bytes, wav->sample_size, 1, wav->file))
+      if (!fread(bytes, wav->sample_size, 1, wav->file)) {
         return refuse(wav, "reading its samples failed");
+      }
       mono[i] += decode(wav, bytes) / (float)wav->channels;
     }
     if (!isfinite(mono[i])) return refuse(wav, "it holds a sample that is not a finite number");
@@ -119,8 +121,9 @@ static void resample(const Wav *wav, const float *from, float *to, int64_t count
     double center = (double)i * step, sum = 0;
     for (int64_t j = (int64_t)ceil(center - LOBES * width); (double)j <= center + LOBES * width;
          j++) {
-      if (j >= 0 && j < wav->count)
+      if (j >= 0 && j < wav->count) {
         sum += from[j] * kernel[(int)(fabs((double)j - center) / width * STEPS + 0.5)];
+      }
     }
     to[i] = (float)(sum / width);
   }
@@ -134,10 +137,11 @@ static int read_frames(const Wav *wav, AnyrtTensor **out) {
   float *samples = calloc((size_t)(CONTEXT + shape[0] * HOP), sizeof(float));
   int status = mono && samples ? read_mono(wav, mono)
                                : anyrt_raise("MemoryError", "'%s' is too long to hold", wav->path);
-  if (status == 0 && wav->rate == RATE)
+  if (status == 0 && wav->rate == RATE) {
     memcpy(samples + CONTEXT, mono, (size_t)count * sizeof(float));
-  else if (status == 0)
+  } else if (status == 0) {
     resample(wav, mono, samples + CONTEXT, count);
+  }
   free(mono);
   if (status != 0) {
     free(samples);

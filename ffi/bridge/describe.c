@@ -25,10 +25,11 @@ static void add(Row *row, AnyrtAny value) {
 }
 
 static void add_row(Row *row, Row inner) {
-  if (inner.items)
+  if (inner.items) {
     add(row, anyrt_any_object(inner.items));
-  else
+  } else {
     fail(row);
+  }
   anyrt_release(inner.items);
 }
 
@@ -63,13 +64,15 @@ static Row type_row(const Node *node) {
   add_span(&row, node->name);
   add_span(&row, node->label);
   Row children = row_new();
-  for (const Node *child = node->first; child; child = child->next)
+  for (const Node *child = node->first; child; child = child->next) {
     add_row(&children, type_row(child));
+  }
   add_row(&row, children);
-  if (node->result)
+  if (node->result) {
     add_row(&row, type_row(node->result));
-  else
+  } else {
     add(&row, anyrt_any_none());
+  }
   return row;
 }
 
@@ -81,10 +84,11 @@ int describe_type(const AnyrtType *type, AnyrtAny *out) {
 static Row spec_row(const FunctionSpec *spec) {
   Row row = ROW(anyrt_any_string(spec->name), anyrt_any_string(spec->doc ? spec->doc : ""),
                 anyrt_any_int(spec->flags));
-  if (spec->signature)
+  if (spec->signature) {
     add_row(&row, type_row(spec->signature));
-  else
+  } else {
     add(&row, anyrt_any_none());
+  }
   return row;
 }
 
@@ -101,10 +105,11 @@ int describe_function(const AnyrtFunction *function, AnyrtAny *out) {
   add(&row, anyrt_any_bool(method));
   const AnyrtArray *captured;
   const AnyrtFunction *target = closure_target(function, &captured);
-  if (target)
+  if (target) {
     add_row(&row, ROW(anyrt_any_object(target), anyrt_any_object(captured)));
-  else
+  } else {
     add(&row, anyrt_any_none());
+  }
   return finish(row, out);
 }
 
@@ -150,8 +155,9 @@ static void add_words(Row *row, const int64_t *words, size_t count) {
 // is [kind, name, start, end, parameter count, register count, parameter names].
 int describe_executable(AnyrtModule *module, AnyrtAny *out) {
   const Executable *executable = (const Executable *)module->executable;
-  if (!executable)
+  if (!executable) {
     return anyrt_raise("ValueError", "'%s' holds no executable", module_label(module));
+  }
   Row row = row_new(), routines = row_new();
   for (size_t i = 0; i < executable->routine_count; i++) {
     const Routine *routine = &executable->routines[i];
@@ -195,10 +201,12 @@ int describe_class(const char *key, const void *object, AnyrtAny *out) {
   const Class *class = object ? class_at(anyrt_any_object(object).type) : class_find(span_of(key));
   if (!class) return anyrt_raise("KeyError", "no loaded plugin defines the class '%s'", key);
   Row row = row_new(), keys = ROW(anyrt_any_string(class->key.data)), names = row_new();
-  for (int32_t depth = class->depth; depth-- > 0;)
+  for (int32_t depth = class->depth; depth-- > 0;) {
     add(&keys, anyrt_any_string(class->ancestors[depth]->key.data));
-  if (names.items && (object || !class->keeper) && class_list_members(class, names.items) != 0)
+  }
+  if (names.items && (object || !class->keeper) && class_list_members(class, names.items) != 0) {
     fail(&names);
+  }
   add_row(&row, keys);
   add_row(&row, names);
   return finish(row, out);

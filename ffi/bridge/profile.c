@@ -20,10 +20,12 @@ static void before(Observer *observer, const char *name, bool is_kernel) {
   AnyrtAny event[] = {anyrt_any_string(name), anyrt_any_bool(is_kernel), anyrt_any_int(0),
                       anyrt_any_int(0), anyrt_any_int(profile->open)};
   profile->open = (int64_t)profile->events->size;
-  for (size_t i = 0; i < FIELDS && !profile->failed; i++)
+  for (size_t i = 0; i < FIELDS && !profile->failed; i++) {
     profile->failed = array_append(profile->events, event[i]);
-  if (!profile->failed)
+  }
+  if (!profile->failed) {
     profile->events->values[profile->open + START].as.i = clock_now(CLOCK_MONOTONIC);
+  }
 }
 
 static void after(Observer *observer) {
@@ -35,8 +37,9 @@ static void after(Observer *observer) {
 }
 
 int profile_start(void) {
-  if (current_observer || current_run)
+  if (current_observer || current_run) {
     return anyrt_raise("RuntimeError", "a profile cannot start inside a run or another profile");
+  }
   Profile *profile = allocate(1, sizeof *profile);
   if (!profile || anyrt_array_new(0, &profile->events)) {
     free(profile);
@@ -52,9 +55,10 @@ int profile_stop(AnyrtAny *out) {
   Profile profile = *(Profile *)current_observer;
   free(current_observer);
   current_observer = NULL;
-  if (!profile.failed)
+  if (!profile.failed) {
     *out = anyrt_any_object(profile.events);
-  else
+  } else {
     object_release(profile.events);
+  }
   return profile.failed ? error_out_of_memory() : 0;
 }

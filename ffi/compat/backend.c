@@ -99,8 +99,9 @@ static int find_embedded(AnyrtModule *module, const char *name, AnyrtFunction **
 
 // `*out` is borrowed from the module.
 static int look_up(AnyrtModule *module, const char *name, AnyrtFunction **out) {
-  if (!module)
+  if (!module) {
     return anyrt_raise("RuntimeError", "'%s' was looked up with no library context", name);
+  }
   AnyrtFunction *function;
   ANYRT_TRY(find_embedded(module, name, &function));
   if (!function) {

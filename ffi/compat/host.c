@@ -49,8 +49,9 @@ static int get(AnyrtModule *ported, const char *name, AnyrtFunction **out) {
 
 int host_load_executable(void *module, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
   (void)args;
-  if (count)
+  if (count) {
     return anyrt_raise("TypeError", "vm_load_executable takes no arguments, got %d", count);
+  }
   const AnyrtModule *model = module;
   AnyrtModule *ported;
   ANYRT_TRY(module_new_empty(model->path, model->origin, &ported));

@@ -65,8 +65,9 @@ static void await(const uint64_t *counter, uint64_t target) {
   }
   pthread_mutex_lock(&workers.lock);
   __atomic_fetch_add(&workers.sleepers, 1, __ATOMIC_SEQ_CST);
-  while (__atomic_load_n(counter, __ATOMIC_SEQ_CST) < target)
+  while (__atomic_load_n(counter, __ATOMIC_SEQ_CST) < target) {
     pthread_cond_wait(&workers.wake, &workers.lock);
+  }
   __atomic_fetch_sub(&workers.sleepers, 1, __ATOMIC_SEQ_CST);
   pthread_mutex_unlock(&workers.lock);
 }
@@ -125,8 +126,9 @@ static int start_workers(void) {
   ANYRT_TRY(read_thread_count(&threads));
   sigset_t all, before;
   sigfillset(&all);
-  for (int fault = 0; fault < 4; fault++)
+  for (int fault = 0; fault < 4; fault++) {
     sigdelset(&all, (int[]){SIGSEGV, SIGBUS, SIGFPE, SIGILL}[fault]);
+  }
   pthread_sigmask(SIG_BLOCK, &all, &before);  // the host's signals are for the host's threads
   for (pthread_t thread; workers.count + 1 < threads; workers.count++) {
     if (pthread_create(&thread, NULL, work, (void *)(intptr_t)(workers.count + 1)) != 0) break;

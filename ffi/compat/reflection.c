@@ -123,8 +123,9 @@ static int32_t get_or_allocate_index(const AnyrtSpan *key, int32_t fixed_type, i
   if (fixed_type >= 0 && class_at(fixed_type)) return fixed_type;
   const Class *class = class_find(*key);
   // A reloaded class may have another layout, so it gets another index.
-  if (class && !(staging && class->load && class->load == staging->replaced_load))
+  if (class && !(staging && class->load && class->load == staging->replaced_load)) {
     return class->type;
+  }
   Class *parent = class_at(parent_type);
   if (!parent) return -2;
   // Every plugin defines the support classes of tvm-ffi's headers, so those belong to none.
@@ -250,10 +251,11 @@ static int construct(void *context, const AnyrtAny *args, int32_t count, AnyrtAn
     status = anyrt_raise("TypeError", "%s takes at most %d arguments, got %d", class->key.data,
                          used, count);
   }
-  if (status == 0)
+  if (status == 0) {
     *result = anyrt_any_object(object);
-  else
+  } else {
     object_release(object);
+  }
   return status;
 }
 

@@ -114,8 +114,9 @@ static int get_global(const AnyrtSpan *name, AnyrtFunction **out) {
 static int check_imported(AnyrtTensor **tensor, int32_t alignment, int32_t dense) {
   const DLTensor *dl = &(*tensor)->dl;
   if ((alignment <= 0 || (uintptr_t)dl->data % (uintptr_t)alignment == 0) &&
-      (!dense || dltensor_is_row_major(dl)))
+      (!dense || dltensor_is_row_major(dl))) {
     return 0;
+  }
   ((Tensor *)*tensor)->destroy = NULL;  // on failure the caller keeps the managed tensor
   object_release(*tensor);
   *tensor = NULL;

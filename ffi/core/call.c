@@ -115,8 +115,9 @@ static int call_converting(const FunctionSpec *spec, const AnyrtAny *args, int32
     if ((status = type_convert(parameter, &args[done], &scope, &passed[done]))) break;
     made[made_count++] = passed[done];
     // Still bare, so that the callee knows that the memory is borrowed.
-    if (args[done].type == ANYRT_DLTENSOR)
+    if (args[done].type == ANYRT_DLTENSOR) {
       passed[done] = anyrt_any_dltensor(&passed[done].as.tensor->dl);
+    }
   }
   for (; parameter && (parameter->flags & NODE_DEFAULT); parameter = parameter->next) {
     passed[done++] = parameter->fallback;
@@ -133,8 +134,9 @@ static bool may_hold_read_only(const AnyrtAny *value, int depth, int64_t *budget
   int64_t bytes;
   if (value->type == ANYRT_TENSOR) return !(any_tensor_traits(value, &bytes) & TENSOR_UNGUARDED);
   // Lists and dicts are C++'s own, and may hold themselves.
-  if (depth == ANYRT_MAX_NESTING || (value->type != ANYRT_ARRAY && value->type != ANYRT_MAP))
+  if (depth == ANYRT_MAX_NESTING || (value->type != ANYRT_ARRAY && value->type != ANYRT_MAP)) {
     return false;
+  }
   *budget -=
       (int64_t)(value->type == ANYRT_MAP ? anyrt_map_size(value->as.map) : value->as.array->size);
   if (*budget < 0) return true;
@@ -153,9 +155,10 @@ static int check_foreign(const FunctionSpec *spec, const AnyrtAny *args, int32_t
   int64_t budget = MOST_ITEMS;
   for (int32_t i = 0; i < count; i++) {
     if (args[i].type < ANYRT_TENSOR || !may_hold_read_only(&args[i], 0, &budget)) continue;
-    if (budget < 0)
+    if (budget < 0) {
       return anyrt_raise("ValueError", "%s: its arguments hold more than %d items", spec->name,
                          MOST_ITEMS);
+    }
     return anyrt_raise("TypeError",
                        "%s: argument %d is a read-only tensor, and the function declares no "
                        "signature to say that it only reads; pass a writable copy",

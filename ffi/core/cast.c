@@ -185,8 +185,9 @@ static Fit fit_sequence(const Node *type, const AnyrtAny *value, Scope *scope) {
   Fit fit = any_is_array(value) ? FIT_AS_IS : FIT_CONVERTED;
   const Node *wanted = type->first;
   if (wanted && type->kind == NODE_LIST && fit == FIT_AS_IS &&
-      values_all_of(value->as.array->values, size, wanted->exact))
+      values_all_of(value->as.array->values, size, wanted->exact)) {
     return fit;
+  }
   for (size_t i = 0; wanted && i < size; i++, wanted = next_item(type, wanted)) {
     AnyrtAny item = sequence_item(value, i);
     if (!(fit = worse(fit, type_fit(wanted, &item, scope)))) {

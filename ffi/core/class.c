@@ -112,8 +112,9 @@ Class *class_new(AnyrtSpan key, Class *parent, int32_t child_slots, uint64_t loa
   if (!class) return NULL;
   class->depth = (int32_t)depth;
   class->ancestors = (const Class **)(class + 1);
-  for (size_t i = 0; i < depth; i++)
+  for (size_t i = 0; i < depth; i++) {
     class->ancestors[i] = i + 1 < depth ? parent->ancestors[i] : parent;
+  }
   class->key = (AnyrtSpan){memcpy(class->ancestors + depth, key.data, key.size), key.size};
   class->key_hash = hash_bytes(key.data, key.size);
   class->load = load;

@@ -95,8 +95,9 @@ static AnyrtAny *find_in_order(const AnyrtMap *map, const AnyrtAny *key) {
 
 const AnyrtAny *anyrt_map_find(const AnyrtMap *map, const AnyrtAny *key) {
   // A plugin's class may have a hash function of its own.
-  if (!map->size || is_small(map) || key->type >= TYPE_FIRST_DYNAMIC)
+  if (!map->size || is_small(map) || key->type >= TYPE_FIRST_DYNAMIC) {
     return find_in_order(map, key);
+  }
   uint64_t slot = home_of(map, key);
   if (*tag_at(map, slot) & NOT_HEAD) return NULL;
   while (!same_key(item_at(map, slot)->pair, key)) {

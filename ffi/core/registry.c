@@ -40,8 +40,9 @@ static uint64_t hash_name(const char *name) { return hash_bytes(name, strlen(nam
 
 // The link, from `link` on, to the next entry with this name; or the chain's end.
 static Entry **seek(Entry **link, const char *name, uint64_t hash) {
-  while (*link && ((*link)->hash != hash || strcmp((*link)->name, name) != 0))
+  while (*link && ((*link)->hash != hash || strcmp((*link)->name, name) != 0)) {
     link = &(*link)->next;
+  }
   return link;
 }
 
@@ -68,17 +69,19 @@ static void detach(Entry **link, Entry **removed) {
 
 static void detach_name(const char *name, Entry **removed) {
   uint64_t hash = hash_name(name);
-  for (Entry **link = link_to(name, hash); *link; link = seek(link, name, hash))
+  for (Entry **link = link_to(name, hash); *link; link = seek(link, name, hash)) {
     detach(link, removed);
+  }
 }
 
 static void detach_owned(const AnyrtObject *module, Entry **removed) {
   for (size_t i = 0; i < bucket_count; i++) {
     for (Entry **link = &buckets[i]; *link;) {
-      if ((*link)->owner.module == module)
+      if ((*link)->owner.module == module) {
         detach(link, removed);
-      else
+      } else {
         link = &(*link)->next;
+      }
     }
   }
 }
@@ -182,12 +185,14 @@ int registry_commit(Staging *staged, const AnyrtObject *replaced) {
   runtime_lock();
   for (const Entry *entry = staged->entries; entry; entry = entry->next, count++) {
     const Entry *holder = *place_for(entry, replaced);
-    if (!holder || entry->claim != CLAIM_NEW || (replaced && holder->owner.module == replaced))
+    if (!holder || entry->claim != CLAIM_NEW || (replaced && holder->owner.module == replaced)) {
       continue;
-    if (conflicts++ == 0)
+    }
+    if (conflicts++ == 0) {
       explain_taken(entry, holder, &taken);
-    else if (conflicts <= 20)
+    } else if (conflicts <= 20) {
       text_printf(&taken, "%s'%s'", conflicts == 2 ? "; also taken: " : ", ", entry->name);
+    }
   }
   int status = conflicts ? -1 : reserve(count);
   while (status == 0 && staged->entries) {

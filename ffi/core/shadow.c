@@ -35,8 +35,9 @@ int shadows_open(Shadows *shadows, int32_t index) {
   AnyrtTensor *copy;
   ANYRT_TRY(anyrt_tensor_copy(original, original->device, &copy));
   shadows->args[index] = anyrt_any_object(copy);
-  if (is_read_only(&shadows->originals[index]))
+  if (is_read_only(&shadows->originals[index])) {
     ((Tensor *)copy)->traits &= ~(uint32_t)TENSOR_WRITABLE;
+  }
   return hash_elements(copy, &shadows->hashes[index]);
 }
 

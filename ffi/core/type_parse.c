@@ -164,8 +164,9 @@ static Node *parse_extents(Parser *parser, Node *node) {
 
 // One of the things between the brackets of a Tensor or a Shape.
 static Node *parse_demand(Parser *parser, Node *node) {
-  if (*parser->at == '(' && !(node->flags & NODE_STATES_EXTENTS))
+  if (*parser->at == '(' && !(node->flags & NODE_STATES_EXTENTS)) {
     return parse_extents(parser, node);
+  }
   if (accept(parser, "ndim")) {
     int64_t ndim;
     if (!expect(parser, "=") || !expect_integer(parser, &ndim)) return NULL;
@@ -183,8 +184,9 @@ static Node *parse_demand(Parser *parser, Node *node) {
     if (!expect(parser, "=")) return NULL;
     node->device = anyrt_device((DLDeviceType)0, -1);
     if (accept(parser, "any")) return node;
-    if (!device_parse(peek_word(parser, ":"), -1, &node->device))
+    if (!device_parse(peek_word(parser, ":"), -1, &node->device)) {
       return expected(parser, "a device");
+    }
     take_word(parser, ":");
   } else if (dtype_parse(peek_word(parser, ""), &node->dtype)) {
     if (node->flags & NODE_STATES_DTYPE) return expected(parser, "only one dtype");

@@ -17,10 +17,11 @@ static void expand_origin(const AnyrtModule *module, const char *text, Text *out
   size_t folder_size = (size_t)(module_label(module) - module->path);
   while (*text) {
     size_t size = starts_with(text, "$ORIGIN") ? 7 : starts_with(text, "${ORIGIN}") ? 9 : 0;
-    if (size)
+    if (size) {
       text_append(out, module->path, folder_size);
-    else
+    } else {
       text_append(out, text, 1);
+    }
     text += size ? size : 1;
   }
 }
@@ -109,8 +110,9 @@ int dependencies_prepare(AnyrtModule *module, int (*load)(const char *path, Anyr
   int status = preparation.folders ? 0 : -1;
   for (size_t i = 0; i < elf->dynamic_count && status == 0; i++) {
     Elf64_Dyn *entry = &elf->dynamic[i];
-    if (entry->d_tag != DT_NEEDED && entry->d_tag != DT_RUNPATH && entry->d_tag != DT_RPATH)
+    if (entry->d_tag != DT_NEEDED && entry->d_tag != DT_RUNPATH && entry->d_tag != DT_RPATH) {
       continue;
+    }
     const char *text = elf->strings + entry->d_un.d_val;
     if (entry->d_tag == DT_NEEDED) {
       if (!prebind_replaces(text)) status = prepare_needed(&preparation, entry, text);

@@ -159,8 +159,9 @@ static int parse_hash_table(Elf *elf) {
   uint64_t bucket_count = header[0], first = header[1], filter_size = header[2], last = 0;
   address += 16 + 8 * filter_size;
   const uint32_t *buckets = table_at(elf, address, 4 * bucket_count, 4);
-  if (!buckets || !filter_size || (filter_size & (filter_size - 1)))
+  if (!buckets || !filter_size || (filter_size & (filter_size - 1))) {
     return damaged("the hash table");
+  }
   for (uint64_t i = 0; i < bucket_count; i++) {
     if (buckets[i] && buckets[i] < first) return damaged("the hash table");
     if (buckets[i] > last) last = buckets[i];
@@ -269,10 +270,11 @@ const Elf64_Sym *elf_export(const Elf *elf, const char *prefix, const char *name
     int order = strncmp(found, prefix, prefix_size);
     if (order == 0) order = strcmp(found + prefix_size, name);
     if (order == 0) return elf->exports[middle];
-    if (order < 0)
+    if (order < 0) {
       low = middle + 1;
-    else
+    } else {
       high = middle;
+    }
   }
   return NULL;
 }

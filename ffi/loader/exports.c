@@ -55,9 +55,10 @@ size_t module_offer_near(const AnyrtModule *module, NearNames *near) {
   for (size_t i = 0; i < module->export_count; i++) {
     if (!is_visible(&module->exports[i])) continue;
     count++;
-    if (near)
+    if (near) {
       near_names_offer(near, module->exports[i].name, module->has_kernels ? "kernel" : "function",
                        module_label(module));
+    }
   }
   return count;
 }

@@ -180,8 +180,9 @@ static int load_copy(AnyrtModule *copy, bool dependency, AnyrtModule **out) {
 
 static int load_file(const char *path, const char *origin, bool dependency, AnyrtModule **out) {
   AnyrtModule *copy;
-  if (module_copy(path, origin, &copy) || load_copy(copy, dependency, out))
+  if (module_copy(path, origin, &copy) || load_copy(copy, dependency, out)) {
     return module_raise_load_error(path);
+  }
   return 0;
 }
 

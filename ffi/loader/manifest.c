@@ -171,9 +171,10 @@ int manifest_open(AnyrtModule *module) {
   const Elf *elf = &module->elf;
   for (size_t i = 0; i < elf->export_count; i++) {
     const char *class = name_after(elf, i, CLASS);
-    if (class)
+    if (class) {
       ANYRT_TRY(open_class(module, class,
                            (AnyrtClass *)(module->image.base + elf->exports[i]->st_value)));
+    }
   }
   for (size_t i = 0; i < module->export_count; i++) {
     const Export *export = &module->exports[i];

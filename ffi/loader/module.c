@@ -35,16 +35,18 @@ int module_list(AnyrtArray **out) {
     // The slot comes first: a reference taken here could not be dropped under the lock.
     status = array_append(modules, anyrt_any_none());
     if (status != 0) break;
-    if (object_upgrade(module))
+    if (object_upgrade(module)) {
       modules->values[modules->size - 1] = anyrt_any_object(module);
-    else
+    } else {
       modules->size--;
+    }
   }
   runtime_unlock();
-  if (status == 0)
+  if (status == 0) {
     *out = modules;
-  else
+  } else {
     object_release(modules);
+  }
   return status;
 }
 

@@ -88,10 +88,11 @@ int search_read_plugins(AnyrtArray **out) {
     if (directory) closedir(directory);
     free(path);
   }
-  if (status == 0)
+  if (status == 0) {
     *out = plugins;
-  else
+  } else {
     object_release(plugins);
+  }
   return status;
 }
 

@@ -46,8 +46,9 @@ int tvm_library_read(AnyrtModule *module) {
     if (!starts_with(name, PREFIX)) continue;
     name += strlen(PREFIX);
     if (starts_with(name, "_library_") || starts_with(name, "_metadata_") ||
-        starts_with(name, "_doc_"))
+        starts_with(name, "_doc_")) {
       continue;
+    }
     // Beside an executable, a weak "main" is an alias of some kernel, and not the model's main.
     bool alias = strcmp(name, "main") == 0 && ELF64_ST_BIND(elf->exports[i]->st_info) == STB_WEAK;
     if (alias && module->executable) continue;

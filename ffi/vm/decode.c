@@ -49,8 +49,9 @@ static int decode_call(Linked *linked, const int64_t *words, Operand **operands,
       .callee = callee->import,
   };
   if (out->count > linked->most_arguments) linked->most_arguments = out->count;
-  for (int32_t i = 0; i < out->count; i++)
+  for (int32_t i = 0; i < out->count; i++) {
     ANYRT_TRY(decode_operand(linked, words[4 + i], (*operands)++));
+  }
   return 0;
 }
 

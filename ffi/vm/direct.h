@@ -70,8 +70,9 @@ static inline bool direct_match_shape(const Instruction *instruction, Values val
   const Tensor *tensor = our_tensor(operand_value(values, instruction->arguments[0]));
   int64_t *heap;
   if (!tensor || tensor->base.dl.ndim != instruction->ndim ||
-      !find_heap(instruction, values, &heap))
+      !find_heap(instruction, values, &heap)) {
     return false;
+  }
   for (int32_t i = 0; i < instruction->ndim; i++) {
     Extent extent = instruction->extents[i];
     int64_t size = tensor->extents[i];
@@ -97,8 +98,9 @@ ALWAYS_INLINE bool direct_allocate(const Instruction *instruction, Values values
     if (source->type != ANYRT_TENSOR) return false;
     DLDataType dtype =
         instruction->action == DO_TENSOR ? instruction->dtype : source->as.tensor->dl.dtype;
-    if (anyrt_tensor_view(source, shape, ndim, dtype, instruction->offset, &tensor) != 0)
+    if (anyrt_tensor_view(source, shape, ndim, dtype, instruction->offset, &tensor) != 0) {
       return false;
+    }
   }
   store(values, instruction->destination, anyrt_any_of(ANYRT_TENSOR, (intptr_t)tensor));
   return true;

@@ -10,7 +10,7 @@
 #define MAGIC 0xD225DE2F4214151E
 #define MAGIC_WITHOUT_SCOPES 0xD225DE2F4214151D
 #define TENSOR_MAGIC 0xDD5E40F096B4A13F
-#define VERSION "0.14"
+#define FORMAT_VERSION "0.14"
 
 static int damaged(const char *what) {
   return anyrt_raise("ValueError", "the executable is truncated or damaged: %s", what);
@@ -100,10 +100,11 @@ static int read_all(Reader *reader, Executable *executable) {
   bool has_scopes = read_unsigned(reader, 8) == MAGIC;
   AnyrtSpan version = read_string(reader);
   if (reader->overrun) return damaged("it ends early");
-  if (!span_is(version, VERSION)) {
-    return anyrt_raise("ValueError",
-                       "its executable has format version '%.*s', and this runtime reads " VERSION,
-                       version.size < 20 ? (int)version.size : 20, version.data);
+  if (!span_is(version, FORMAT_VERSION)) {
+    return anyrt_raise(
+        "ValueError",
+        "its executable has format version '%.*s', and this runtime reads " FORMAT_VERSION,
+        version.size < 20 ? (int)version.size : 20, version.data);
   }
   size_t count = read_count(reader, 52);
   if (!(executable->routines = allocate(count, sizeof(Routine)))) return -1;

@@ -14,8 +14,9 @@ typedef struct Frame {
 // Frees a frame and returns its caller.
 static Frame *pop(Run *run, Frame *frame) {
   Frame *caller = frame->caller;
-  for (int32_t i = 0, count = frame->linked->register_count; i < count; i++)
+  for (int32_t i = 0, count = frame->linked->register_count; i < count; i++) {
     any_release(&frame->registers[i]);
+  }
   run->depth--;
   run->frame_bytes -= frame->size;
   pool_free(frame, frame->size);
@@ -45,8 +46,9 @@ static Frame *push(Run *run, Frame *caller, const Linked *linked, const AnyrtAny
   for (size_t i = 0; i < linked->closure_count && status == 0; i++) {
     AnyrtFunction *function;
     status = linked_function(&linked->vm->linked[linked->closures[i]], &function);
-    if (status == 0)
+    if (status == 0) {
       frame->registers[registers - linked->closure_count + i] = anyrt_any_object(function);
+    }
   }
   if (status == 0) return frame;
   pop(run, frame);
@@ -70,8 +72,9 @@ static int unwind(Run *run, Frame *frame) {
 
 static inline AnyrtAny *gather(const Frame *frame, const Instruction *at, Values values) {
   AnyrtAny *args = values.registers + frame->linked->register_count;
-  for (int32_t i = 0; i < at->count; i++)
+  for (int32_t i = 0; i < at->count; i++) {
     args[i] = any_read(operand_value(values, at->arguments[i]));
+  }
   return args;
 }
 
@@ -170,8 +173,9 @@ int interpret(Run *run, const Linked *linked, const AnyrtAny *args, AnyrtAny *re
         at += at->distance;
         continue;
       case DO_IF:
-        if (run_check(run) || read_condition(operand_value(values, at->arguments[0]), &truth))
+        if (run_check(run) || read_condition(operand_value(values, at->arguments[0]), &truth)) {
           goto fail;
+        }
         at += truth ? 1 : at->distance;
         continue;
       case DO_ENTER: callee = vm->linked[at->routine].own; break;

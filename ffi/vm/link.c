@@ -123,8 +123,9 @@ static int link_routines(AnyrtVm *vm) {
   size_t count = vm->executable->routine_count;
   AnyrtArray *models;
   if (!(vm->linked = allocate(count, sizeof(Linked))) ||
-      anyrt_array_new(vm->libraries->size, &models))
+      anyrt_array_new(vm->libraries->size, &models)) {
     return -1;
+  }
   int status = 0;
   for (size_t i = 0; i < count && status == 0; i++) {
     Linked *linked = &vm->linked[i];
@@ -168,8 +169,9 @@ static int decode(AnyrtVm *vm) {
   Operand *operands = vm->operands = allocate(executable->word_count, sizeof(Operand));
   if (!operands) return -1;
   for (size_t i = 0; i < executable->routine_count; i++) {
-    if (executable->routines[i].kind == ROUTINE_BYTECODE)
+    if (executable->routines[i].kind == ROUTINE_BYTECODE) {
       ANYRT_TRY(decode_routine(&vm->linked[i], &operands));
+    }
   }
   return shortcuts_choose(vm);
 }
@@ -182,8 +184,9 @@ static int read_options(AnyrtVm *vm, const AnyrtVmOptions *options) {
   vm->device = options->device.device_type ? options->device : ANYRT_CPU;
   ANYRT_TRY(anyrt_array_new(options->library_count, &vm->libraries));
   for (size_t i = 0; i < options->library_count; i++) {
-    if (!options->libraries[i])
+    if (!options->libraries[i]) {
       return anyrt_raise("ValueError", "expected a module as library %zu, got NULL", i);
+    }
     vm->libraries->values[i] = anyrt_any_object(object_retain(options->libraries[i]));
   }
   return 0;

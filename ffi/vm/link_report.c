@@ -17,8 +17,9 @@ typedef struct Survey {
 static void note_user(const AnyrtVm *vm, Survey *survey, int64_t index, const Routine *user) {
   struct Users *users = &survey->users[index];
   if (vm->linked[index].import || vm->linked[index].own || users->last == user) return;
-  if (users->last)
+  if (users->last) {
     text_printf(&users->names, "%s%s", users->names.size ? ", " : "", users->last->name);
+  }
   users->last = user;
 }
 
@@ -27,8 +28,9 @@ static void survey_call(const AnyrtVm *vm, Survey *survey, const Routine *caller
   const Linked *callee = &vm->linked[words[2]];
   note_user(vm, survey, words[2], caller);
   for (int64_t i = 0; i < words[3]; i++) {
-    if (word_kind(words[4 + i]) == WORD_ROUTINE)
+    if (word_kind(words[4 + i]) == WORD_ROUTINE) {
       note_user(vm, survey, word_value(words[4 + i]), caller);
+    }
   }
   const Node *signature = callee->import ? function_spec(callee->import).signature
                           : callee->own  ? callee->own->spec.signature
@@ -50,8 +52,9 @@ static int report(const AnyrtVm *vm, Survey *survey) {
     imports += linked->routine->kind == ROUTINE_IMPORT;
     if (linked->import || linked->own) continue;
     struct Users *users = &survey->users[i];
-    if (users->last)
+    if (users->last) {
       text_printf(&users->names, "%s%s", users->names.size ? " and " : "", users->last->name);
+    }
     char *callers = text_finish(&users->names);
     if (!callers || status || missing_add(&missing, linked->routine->name, callers)) status = -1;
     free(callers);

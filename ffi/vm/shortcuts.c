@@ -64,14 +64,16 @@ static bool read_shape(Chooser *chooser, Instruction *out, int32_t i) {
   if (constant) {
     const AnyrtShape *shape = constant->as.shape;
     if (shape->size > ANYRT_MAX_RANK) return false;
-    for (size_t j = 0; j < shape->size; j++)
+    for (size_t j = 0; j < shape->size; j++) {
       add_extent(chooser, out, (Extent){MAKE_CONSTANT, shape->values[j]});
+    }
     return true;
   }
   ptrdiff_t index = out - chooser->linked->code;
   Operand shape = out->arguments[i];
-  if (index == 0 || chooser->targets[index] || shape < 0 || chooser->reads[shape] != 1)
+  if (index == 0 || chooser->targets[index] || shape < 0 || chooser->reads[shape] != 1) {
     return false;
+  }
   Instruction *maker = out - 1;
   int32_t count = maker->count / 2 - 1;
   if (!calls(maker, "vm.builtin.make_shape") || maker->destination != shape || maker->count % 2 ||
@@ -112,16 +114,18 @@ static Action choose(Chooser *chooser, Instruction *out) {
   const Function *callee = function_of(out->callee);
   if (callee && (callee->spec.flags & FUNCTION_KERNEL)) return DO_KERNEL;
   if (calls(out, "vm.builtin.null_value")) return DO_CLEAR;
-  if (calls(out, "vm.builtin.invoke_closure") && fixed(chooser, out, 0, ANYRT_POINTER))
+  if (calls(out, "vm.builtin.invoke_closure") && fixed(chooser, out, 0, ANYRT_POINTER)) {
     return DO_INVOKE;
+  }
   if (calls(out, "vm.builtin.make_prim_value") && read_pairs(chooser, out, 1, 1, MAKE_LOAD, out)) {
     out->heap = out->arguments[0];
     return DO_MAKE_INT;
   }
   if (calls(out, "vm.builtin.check_tensor_info") && fixed(chooser, out, 3, ANYRT_STRING)) {
     const AnyrtAny *ndim = fixed(chooser, out, 1, ANYRT_INT);
-    if (!ndim || ndim->as.i < 0 || ndim->as.i > ANYRT_MAX_RANK || !read_dtype(chooser, out, 2))
+    if (!ndim || ndim->as.i < 0 || ndim->as.i > ANYRT_MAX_RANK || !read_dtype(chooser, out, 2)) {
       return DO_CALL;
+    }
     out->ndim = (int32_t)ndim->as.i;
     return DO_CHECK_TENSOR;
   }

@@ -49,8 +49,9 @@ static const char *check_instruction(const Executable *executable, const Routine
   if (words[0] == OPCODE_RETURN) return NULL;
   if (index + 1 == routine->end) return "the function runs past its end";
   if (words[0] == OPCODE_IF) return check_jump(routine, index, words[2]);
-  if (!below(words[2], (int64_t)executable->routine_count))
+  if (!below(words[2], (int64_t)executable->routine_count)) {
     return "a function index is out of range";
+  }
   if (!below(words[3], ANYRT_MAX_ARGUMENTS + 1) || (*size += words[3]) > total - start) {
     return "its argument count is out of range";
   }
@@ -62,8 +63,9 @@ static const char *check_instruction(const Executable *executable, const Routine
 }
 
 static const char *check_routine(const Executable *executable, const Routine *routine) {
-  if (!below(routine->parameter_count, ANYRT_MAX_ARGUMENTS + 1))
+  if (!below(routine->parameter_count, ANYRT_MAX_ARGUMENTS + 1)) {
     return "its argument count is out of range";
+  }
   // In compiled mode, the result goes in the register after the arguments.
   int64_t least = routine->parameter_count + (routine->kind == ROUTINE_COMPILED);
   if (routine->register_count < least || routine->register_count > MOST_REGISTERS) {
@@ -87,9 +89,10 @@ int executable_verify(const Executable *executable) {
     const Routine *routine = &executable->routines[i];
     if (routine->kind == ROUTINE_IMPORT) continue;
     const char *problem = check_routine(executable, routine);
-    if (problem)
+    if (problem) {
       return anyrt_raise("ValueError", "the executable is invalid: function '%s': %s",
                          routine->name, problem);
+    }
     for (int64_t index = routine->start; routine->kind == ROUTINE_BYTECODE && index < routine->end;
          index++) {
       int64_t size = 0;

@@ -188,8 +188,9 @@ static int run_nvrtc(const char *text, Target target, char **out) {
 int compile(AnyrtSpan source, Target target, char **out) {
   char *text;
   if (asprintf(&text, "// sm_%d, CUDA %d\n%s%.*s", target.architecture, target.cuda_major, preamble,
-               SPAN_ARGUMENTS(source)) < 0)
+               SPAN_ARGUMENTS(source)) < 0) {
     return raise_no_memory();
+  }
   char *cached = cache_find(text);
   if (cached) *out = cached;
   int status = cached ? 0 : run_nvrtc(text, target, out);

@@ -94,8 +94,9 @@ static int start_gpu(int32_t id, Gpu *gpu) {
   if (code == 0 && has_pools) {
     PoolProperties properties = {POOL_PINNED, 0, POOL_ON_DEVICE, id};
     code = driver.new_pool(&gpu->pool, &properties);
-    if (code == 0)
+    if (code == 0) {
       code = driver.set_pool(gpu->pool, POOL_RELEASE_THRESHOLD, &(uint64_t){KEPT_BYTES});
+    }
   }
   return driver_check(code, id, "start");
 }

@@ -91,7 +91,8 @@ static int write_signature(const KernelInfo *info, char **out) {
   size_t own = kernel_parameter_count(info), count = own + info->launch_count;
   if (info->unsupported.size) return raise_unsupported(info, "", info->unsupported);
   if (own > MOST_PARAMETERS) return raise_unsupported(info, "over 512 parameters", span_of(""));
-  char *text = malloc((count + 1) * sizeof(AnyrtName)), *end = text;
+  size_t room = (count + 1) * sizeof(AnyrtName);
+  char *text = malloc(room), *end = text;
   if (!text) return raise_no_memory();
   *end++ = '(';
   for (size_t i = 0; i < count; i++) {

@@ -69,10 +69,11 @@ ANYRT_FUNCTION(ArrayOf("str"), kernel_names, (Bytes, module)) {
     status = anyrt_string_new(name.data, name.size, &names->values[i]);
   }
   free(payload.kernels);
-  if (status == 0)
+  if (status == 0) {
     *result = names;
-  else
+  } else {
     anyrt_release(names);
+  }
   return status;
 }
 ANYRT_DESCRIBE(kernel_names, ANYRT_PURE, "The kernels in an embedded module. Needs no driver.");

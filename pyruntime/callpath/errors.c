@@ -13,8 +13,9 @@ static PyObject *carried(const AnyrtError *error) {
 // The class for a kind, borrowed; or NULL. Errors that come often are mostly of one kind.
 static PyObject *class_of(AnyrtSpan kind) {
   static PyTypeObject *last;
-  if (!last || !span_is(kind, last->tp_name))
+  if (!last || !span_is(kind, last->tp_name)) {
     last = (PyTypeObject *)PyDict_GetItemString(hooks.error_classes, kind.data);
+  }
   return (PyObject *)last;
 }
 

@@ -18,12 +18,13 @@ typedef struct Slot {
 
 ALWAYS_INLINE void drop_arguments(AnyrtAny *values, const Slot *slots, Py_ssize_t count) {
   for (Py_ssize_t i = 0; i < count; i++) {
-    if (slots[i].packed == SPARE_TENSOR)
+    if (slots[i].packed == SPARE_TENSOR) {
       tensor_put_back(values[i].as.tensor);
-    else if (slots[i].packed == SPARE_FUNCTION)
+    } else if (slots[i].packed == SPARE_FUNCTION) {
       function_put_back(values[i].as.function);
-    else if (slots[i].packed == OWNED)
+    } else if (slots[i].packed == OWNED) {
       anyrt_any_release(&values[i]);
+    }
   }
 }
 
@@ -44,8 +45,9 @@ ALWAYS_INLINE int call_native(PyObject *self, const AnyrtAny *values, Py_ssize_t
   AnyrtFunction *function = ((const Handle *)self)->value.as.function;
   if (likely(((const FunctionHandle *)self)->quick)) {  // so it is ours
     const FunctionSpec *spec = &((const Function *)function)->spec;
-    if (call_is_plain(spec, values, (int32_t)count))
+    if (call_is_plain(spec, values, (int32_t)count)) {
       return call_run(spec, values, (int32_t)count, NULL, result);
+    }
     return anyrt_function_call(function, values, (int32_t)count, result);
   }
   PyThreadState *state = PyEval_SaveThread();
@@ -117,8 +119,9 @@ static PyObject *vectorcall(PyObject *self, PyObject *const *args, size_t flagge
 
 static PyObject *vectorcall_nullary(PyObject *self, PyObject *const *args, size_t flagged_count,
                                     PyObject *names) {
-  if (unlikely(names || PyVectorcall_NARGS(flagged_count)))
+  if (unlikely(names || PyVectorcall_NARGS(flagged_count))) {
     return call_with_any(self, args, flagged_count, names);
+  }
   AnyrtAny result;
   return likely(call_native(self, NULL, 0, &result) == 0) ? box(any_read(&result))
                                                           : raise_native_error();
@@ -198,8 +201,9 @@ static NEVER_INLINE int call_with_shadows(PyObject *callable, const AnyrtAny *ar
 
 static int call_python(void *callable, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
   Gil gil;
-  if (unlikely(!gil_enter(&gil)))
+  if (unlikely(!gil_enter(&gil))) {
     return anyrt_raise("RuntimeError", "a Python function was called after Python had shut down");
+  }
   bool bare = false;
   for (int32_t i = 0; i < count; i++) bare |= args[i].type == ANYRT_DLTENSOR;
   int status = unlikely(bare) ? call_with_shadows(callable, args, count, result)
@@ -229,10 +233,11 @@ int spare_function_count;
 Packed pack_callable(PyObject *callable, AnyrtAny *out) {
   static const FunctionSpec spec = {call_python, NULL, NULL, ANYRT_QUICK, anonymous, ""};
   AnyrtFunction *made;
-  if (spare_function_count)
+  if (spare_function_count) {
     made = &spares[--spare_function_count]->base;
-  else if (bridge.function_new(&spec, NULL, &made) != 0)
+  } else if (bridge.function_new(&spec, NULL, &made) != 0) {
     return raise_native_error(), PACK_FAILED;
+  }
   ((Function *)made)->spec.context = Py_NewRef(callable);
   ((Function *)made)->destroy = release_python;
   *out = anyrt_any_of(ANYRT_FUNCTION, (intptr_t)made);

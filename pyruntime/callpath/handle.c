@@ -3,10 +3,11 @@
 
 PyObject *handle_new(PyTypeObject *type, AnyrtAny value) {
   Handle *handle = (Handle *)type->tp_alloc(type, 0);
-  if (handle)
+  if (handle) {
     handle->value = value;
-  else
+  } else {
     anyrt_any_release(&value);
+  }
   return (PyObject *)handle;
 }
 
@@ -62,8 +63,9 @@ static Py_ssize_t array_length(PyObject *self) {
 }
 
 static PyObject *array_item(PyObject *self, Py_ssize_t index) {
-  if (index < 0 || index >= array_length(self))
+  if (index < 0 || index >= array_length(self)) {
     return PyErr_Format(PyExc_IndexError, "array index out of range");
+  }
   return box_copy(&((Handle *)self)->value.as.array->values[index]);
 }
 
@@ -71,10 +73,11 @@ static PyObject *array_items(PyObject *self) {
   PyObject *tuple = PyTuple_New(array_length(self));
   for (Py_ssize_t i = 0; tuple && i < PyTuple_GET_SIZE(tuple); i++) {
     PyObject *item = array_item(self, i);
-    if (item)
+    if (item) {
       PyTuple_SET_ITEM(tuple, i, item);
-    else
+    } else {
       Py_CLEAR(tuple);
+    }
   }
   return tuple;
 }

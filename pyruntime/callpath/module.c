@@ -77,13 +77,15 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ss
 
 // Through cffi, a lookup would cost ten times as much.
 static PyObject *get_function(PyObject *Py_UNUSED(module), PyObject *name) {
-  if (!PyUnicode_Check(name))
+  if (!PyUnicode_Check(name)) {
     return PyErr_Format(PyExc_TypeError, "expected a name as str, got %s", Py_TYPE(name)->tp_name);
+  }
   Py_ssize_t size;
   const char *text = PyUnicode_AsUTF8AndSize(name, &size);
   if (!text) return NULL;
-  if (strlen(text) != (size_t)size)
+  if (strlen(text) != (size_t)size) {
     return PyErr_Format(PyExc_ValueError, "a name cannot hold a NUL, got %R", name);
+  }
   AnyrtFunction *function;
   return anyrt_registry_get(text, &function) ? raise_native_error()
                                              : function_handle_new(anyrt_any_object(function));

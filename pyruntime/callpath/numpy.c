@@ -31,8 +31,9 @@ PyObject *numpy_view(PyObject *owner, const AnyrtTensor *tensor, PyObject *dtype
   const DLTensor *dl = &tensor->dl;
   npy_intp strides[ANYRT_MAX_RANK];
   bool strided = !dltensor_is_row_major(dl);  // NumPy is quicker without strides
-  for (int32_t i = 0; strided && i < dl->ndim && i < ANYRT_MAX_RANK; i++)
+  for (int32_t i = 0; strided && i < dl->ndim && i < ANYRT_MAX_RANK; i++) {
     strides[i] = dl->strides[i] * anyrt_dtype_size(dl->dtype);
+  }
   PyArray_Descr *descriptor =
       dtype ? (PyArray_Descr *)Py_NewRef(dtype) : PyArray_DescrFromType(format_of(dl->dtype));
   static char nothing[1];  // given NULL, NumPy would allocate
@@ -40,7 +41,8 @@ PyObject *numpy_view(PyObject *owner, const AnyrtTensor *tensor, PyObject *dtype
       PyArray_NewFromDescr(ndarray_type, descriptor, dl->ndim, dl->shape, strided ? strides : NULL,
                            dl->data ? (char *)dl->data + dl->byte_offset : nothing,
                            anyrt_tensor_is_read_only(tensor) ? 0 : NPY_ARRAY_WRITEABLE, NULL);
-  if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) != 0)
+  if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) != 0) {
     Py_CLEAR(array);
+  }
   return array;
 }

@@ -43,8 +43,9 @@ void tensor_put_back(AnyrtTensor *tensor) {
 static NEVER_INLINE Packed wrap_anew(PyObject *owner, const DLTensor *source, uint32_t access,
                                      AnyrtAny *out) {
   AnyrtTensor *tensor;
-  if (bridge.tensor_wrap(source, access, Py_NewRef(owner), release_python, NULL, &tensor) != 0)
+  if (bridge.tensor_wrap(source, access, Py_NewRef(owner), release_python, NULL, &tensor) != 0) {
     return raise_native_error(), PACK_FAILED;
+  }
   *out = anyrt_any_object(tensor);
   return OWNED;
 }
@@ -79,8 +80,9 @@ static NEVER_INLINE Packed pack_strided(PyArrayObject *array, AnyrtAny *out) {
   int64_t size = anyrt_dtype_size(source.dtype);
   for (int i = 0; i < source.ndim; i++) {
     // As in a field of a structured array. DLPack counts strides in elements.
-    if (PyArray_STRIDE(array, i) % size && source.shape[i] > 1)
+    if (PyArray_STRIDE(array, i) % size && source.shape[i] > 1) {
       return pack_through_hook((PyObject *)array, out);
+    }
     strides[i] = PyArray_STRIDE(array, i) / size;
   }
   return wrap_anew((PyObject *)array, &source, PyArray_ISWRITEABLE(array) ? TENSOR_ACCESS : 0, out);
@@ -89,10 +91,12 @@ static NEVER_INLINE Packed pack_strided(PyArrayObject *array, AnyrtAny *out) {
 Packed pack_ndarray(PyObject *object, AnyrtAny *out) {
   PyArrayObject *array = (PyArrayObject *)object;
   int number = PyArray_TYPE(array);
-  if (unlikely(number > NPY_HALF || !formats[number].dtype.bits || !PyArray_ISNOTSWAPPED(array)))
+  if (unlikely(number > NPY_HALF || !formats[number].dtype.bits || !PyArray_ISNOTSWAPPED(array))) {
     return pack_through_hook(object, out);
-  if (unlikely(!PyArray_IS_C_CONTIGUOUS(array) || PyArray_NDIM(array) > SPARE_RANK))
+  }
+  if (unlikely(!PyArray_IS_C_CONTIGUOUS(array) || PyArray_NDIM(array) > SPARE_RANK)) {
     return pack_strided(array, out);
+  }
   DLTensor source = describe_ndarray(array, NULL);
   return wrap(object, &source, PyArray_ISWRITEABLE(array), out);
 }
@@ -103,8 +107,9 @@ PyObject *tensor_retyped(PyObject *Py_UNUSED(module), PyObject *args) {
   unsigned bits;
   AnyrtAny value;
   if (!numpy_import() || !PyArg_ParseTuple(args, "O!I", ndarray_type, &array, &bits) ||
-      pack_owned(array, &value))
+      pack_owned(array, &value)) {
     return NULL;
+  }
   value.as.tensor->dl.dtype = anyrt_any_of(ANYRT_DTYPE, bits).as.dtype;
   return box(value);
 }
@@ -112,8 +117,9 @@ PyObject *tensor_retyped(PyObject *Py_UNUSED(module), PyObject *args) {
 // The DLPack exchange table of a type, or NULL.
 static const DLPackExchangeAPI *find_table(PyTypeObject *type) {
   static PyObject *name;
-  if (!name && !(name = PyUnicode_InternFromString("__dlpack_c_exchange_api__")))
+  if (!name && !(name = PyUnicode_InternFromString("__dlpack_c_exchange_api__"))) {
     return PyErr_Clear(), NULL;
+  }
   PyObject *capsule = _PyType_Lookup(type, name);
   if (!capsule || !PyCapsule_IsValid(capsule, "dlpack_exchange_api")) return NULL;
   const DLPackExchangeAPIHeader *table = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
@@ -143,8 +149,9 @@ static bool pack_torch(PyObject *object, AnyrtAny *out, Packed *packed) {
   DLTensor source;
   PyObject *negated = PyObject_Vectorcall(torch_is_neg, &object, 1, NULL);
   Py_XDECREF(negated);
-  if (negated != Py_False || torch_table->dltensor_from_py_object_no_sync(object, &source) != 0)
+  if (negated != Py_False || torch_table->dltensor_from_py_object_no_sync(object, &source) != 0) {
     return PyErr_Clear(), false;
+  }
   if (source.device.device_type != kDLCPU || source.dtype.code == kDLComplex) return false;
   bool plain = source.data && !source.byte_offset && source.ndim <= SPARE_RANK &&
                source.dtype.lanes == 1 && source.dtype.bits >= 8 && dltensor_is_row_major(&source);
@@ -171,11 +178,13 @@ bool pack_tensor(PyObject *object, AnyrtAny *out, Packed *packed) {
   if (!torch_type) notice_torch(type, table);
   if (torch_type && PyType_IsSubtype(type, torch_type)) return pack_torch(object, out, packed);
   DLManagedTensorVersioned *managed;
-  if (table->managed_tensor_from_py_object_no_sync(object, &managed) != 0)
+  if (table->managed_tensor_from_py_object_no_sync(object, &managed) != 0) {
     return PyErr_Clear(), false;
+  }
   AnyrtTensor *tensor;
-  if (anyrt_tensor_take_dlpack(managed, &tensor) != 0)
+  if (anyrt_tensor_take_dlpack(managed, &tensor) != 0) {
     return raise_native_error(), *packed = PACK_FAILED, true;
+  }
   if (tensor->dl.device.device_type != kDLCPU) return anyrt_release(tensor), false;
   *out = anyrt_any_object(tensor);
   *packed = OWNED;
@@ -186,9 +195,10 @@ PyObject *tensor_from_capsule(PyObject *Py_UNUSED(module), PyObject *capsule) {
   bool versioned = PyCapsule_IsValid(capsule, "dltensor_versioned");
   if (!versioned && !PyCapsule_IsValid(capsule, "dltensor")) {
     const char *name = PyCapsule_GetName(capsule);
-    if (PyErr_Occurred())
+    if (PyErr_Occurred()) {
       return PyErr_Format(PyExc_TypeError, "expected a DLPack capsule, got %s",
                           Py_TYPE(capsule)->tp_name);
+    }
     if (!name || !starts_with(name, "used_dltensor")) Py_RETURN_NONE;
     return PyErr_Format(PyExc_ValueError,
                         "this DLPack capsule has already been used; each can be consumed once");

@@ -22,6 +22,15 @@ static int refuse_buffer(Py_buffer *view, const char *reason) {
   return -1;
 }
 
+// The order that a consumer needs, or 0 for any.
+static char order_for(int flags) {
+  if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES) return 'C';
+  if ((flags & PyBUF_C_CONTIGUOUS) == PyBUF_C_CONTIGUOUS) return 'C';
+  if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS) return 'F';
+  if ((flags & PyBUF_ANY_CONTIGUOUS) == PyBUF_ANY_CONTIGUOUS) return 'A';
+  return 0;
+}
+
 static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
   const DLTensor *tensor = &tensor_of(self)->dl;
   bool read_only = anyrt_tensor_is_read_only(tensor_of(self));
@@ -33,8 +42,9 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
     view->obj = PyErr_NoMemory();
     return -1;
   }
-  for (int32_t i = tensor->ndim; i-- > 0; step *= tensor->shape[i])
+  for (int32_t i = tensor->ndim; i-- > 0; step *= tensor->shape[i]) {
     strides[i] = tensor->strides ? tensor->strides[i] * size : step;
+  }
   static char nothing[1];
   *view = (Py_buffer){.buf = tensor->data ? (char *)tensor->data + tensor->byte_offset : nothing,
                       .len = anyrt_dltensor_size(tensor) * size,
@@ -44,17 +54,13 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
                       .shape = tensor->shape,
                       .strides = strides,
                       .internal = strides};
-  bool strided = (flags & PyBUF_STRIDES) == PyBUF_STRIDES;
-  char order = !strided || (flags & PyBUF_C_CONTIGUOUS) == PyBUF_C_CONTIGUOUS ? 'C'
-               : (flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS           ? 'F'
-               : (flags & PyBUF_ANY_CONTIGUOUS) == PyBUF_ANY_CONTIGUOUS       ? 'A'
-                                                                              : 0;
+  char order = order_for(flags);
   if (order && !PyBuffer_IsContiguous(view, order)) {
     PyMem_Free(strides);
     return refuse_buffer(view, "it is not contiguous");
   }
   if (flags & PyBUF_FORMAT) view->format = (char *)formats[format_of(tensor->dtype)].buffer_format;
-  if (!strided) view->strides = NULL;
+  if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES) view->strides = NULL;
   if (!(flags & PyBUF_ND)) view->shape = NULL, view->ndim = 1;
   view->obj = Py_NewRef(self);
   return 0;
@@ -82,8 +88,9 @@ static PyObject *to_capsule(PyObject *self, PyObject *args) {
   DLManagedTensorVersioned *managed = NULL;
   DLManagedTensor *legacy = NULL;
   if (versioned ? anyrt_tensor_to_dlpack(tensor_of(self), &managed)
-                : bridge.tensor_to_legacy(tensor_of(self), &legacy))
+                : bridge.tensor_to_legacy(tensor_of(self), &legacy)) {
     return raise_native_error();
+  }
   if (managed && copied) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
   PyObject *capsule = managed ? PyCapsule_New(managed, "dltensor_versioned", destroy_capsule)
                               : PyCapsule_New(legacy, "dltensor", destroy_capsule);

@@ -162,8 +162,9 @@ int pack_owned(PyObject *object, AnyrtAny *out) {
     anyrt_any_release(&value);
     return -1;
   }
-  if (packed == BORROWED && value.type >= ANYRT_DLTENSOR)
+  if (packed == BORROWED && value.type >= ANYRT_DLTENSOR) {
     return made(anyrt_any_copy(&value, out)) == OWNED ? 0 : -1;
+  }
   *out = value;
   return 0;
 }
@@ -180,10 +181,11 @@ static PyObject *box_shape(const AnyrtShape *shape) {
   PyObject *tuple = hooks.shape->tp_alloc(hooks.shape, (Py_ssize_t)shape->size);
   for (size_t i = 0; tuple && i < shape->size; i++) {
     PyObject *extent = PyLong_FromLongLong(shape->values[i]);
-    if (extent)
+    if (extent) {
       PyTuple_SET_ITEM(tuple, (Py_ssize_t)i, extent);
-    else
+    } else {
       Py_CLEAR(tuple);
+    }
   }
   return tuple;
 }

@@ -14,6 +14,7 @@ int main(int argc, char **argv) {
       anyrt_vm_get(vm, "main", &step) || anyrt_function_call(step, args, 2, &result)) {
     return fprintf(stderr, "%s\n", anyrt_error_message()), 1;
   }
-  for (int i = 0; i < 16; i++)
+  for (int i = 0; i < 16; i++) {
     printf("%.9g\n", ((float *)result.as.array->values[0].as.tensor->dl.data)[i]);
+  }
 }

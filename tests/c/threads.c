@@ -61,8 +61,9 @@ static bool parallel_is_right(int64_t seed) {
 
 static void *work(void *number) {
   intptr_t right = 0, first = (intptr_t)number * CALLS;
-  for (int64_t seed = first; seed < first + CALLS; seed++)
+  for (int64_t seed = first; seed < first + CALLS; seed++) {
     right += distinct_is_right(seed) && (seed % 50 || parallel_is_right(seed));
+  }
   return (void *)right;
 }
 

@@ -1,6 +1,7 @@
 // All that the loader does with a library's bytes before the dynamic linker sees them.
 #include "harness.h"
-#include "loader/read.h"
+#include "loader/manifest.h"
+#include "loader/tvm_library.h"
 
 void fuzz(char *input, size_t size) {
   AnyrtModule *module;

@@ -20,8 +20,9 @@ static AnyrtAny make(const char *kind, const char *text) {
   int64_t n = atoll(text);
   static DLTensor tensor;
   AnyrtAny value = anyrt_any_none(), items[128];
-  for (int i = 0; i < 128; i++)
+  for (int i = 0; i < 128; i++) {
     items[i] = anyrt_any_int(IS("array") ? i : i % 2 ? -(i / 2) : i / 2);
+  }
   tensor = (DLTensor){numbers, ANYRT_CPU, 1, anyrt_dtype(kDLInt, 64), numbers + (n & 63)};
   if (IS("int")) return anyrt_any_int(n);
   if (IS("bool")) return anyrt_any_bool(n);
@@ -38,9 +39,10 @@ static AnyrtAny make(const char *kind, const char *text) {
   if (IS("error")) anyrt_raise(text, "as a value"), value.as.pointer = anyrt_error_fetch();
   if (IS("tensor")) due++, anyrt_tensor_wrap(&tensor, false, NULL, destroyed, &value.as.tensor);
   if (IS("opaque")) due++, anyrt_opaque_new(NULL, destroyed, &value.as.object);
-  if (IS("function"))
+  if (IS("function")) {
     due++, anyrt_function_new(text, NULL, NULL, 0, body, *text == 'f' ? numbers : NULL, destroyed,
                               &value.as.function);
+  }
   return anyrt_any_object(value.as.object);
 }
 
@@ -75,12 +77,13 @@ static void show(AnyrtAny value, AnyrtAny last) {
   int64_t number = value.type == ANYRT_DTYPE    ? value.as.dtype.bits
                    : value.type == ANYRT_DEVICE ? value.as.device.device_id
                                                 : value.as.i;
-  if (span.data)
+  if (span.data) {
     printf("%.*s", (int)span.size, span.data);
-  else if (value.type == ANYRT_FLOAT)
+  } else if (value.type == ANYRT_FLOAT) {
     printf("%g", value.as.f);
-  else if (value.type)
+  } else if (value.type) {
     printf("%" PRId64, value.type >= ANYRT_SHAPE ? size_of(value) : number);
+  }
   puts("");
 }
 

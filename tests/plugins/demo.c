@@ -70,8 +70,9 @@ ANYRT_PACKED_FUNCTION(call_bare, "(function: Function, *args: Any) -> Any") {
 // What a C caller sees of a failure.
 ANYRT_FUNCTION(String, catch_error, (Function, function)) {
   AnyrtAny value;
-  if (anyrt_function_call(function, NULL, 0, &value) == 0)
+  if (anyrt_function_call(function, NULL, 0, &value) == 0) {
     return anyrt_raise("AssertionError", "it worked");
+  }
   char text[2000];
   int size = snprintf(text, sizeof text, "%s: %.1800s", anyrt_error_kind(), anyrt_error_message());
   anyrt_release(anyrt_error_fetch());
@@ -105,8 +106,9 @@ ANYRT_FUNCTION(Array, map, (Function, function), (Array, items)) {
 ANYRT_FUNCTION(MapOf("int, str"), invert, (MapOf("str, int"), map)) {
   AnyrtAny *pairs = calloc(2 * anyrt_map_size(map) + 1, sizeof *pairs), *to = pairs;
   if (!pairs) return anyrt_raise("MemoryError", "no room");
-  for (const AnyrtAny *pair = NULL; (pair = anyrt_map_next(map, pair)); to += 2)
+  for (const AnyrtAny *pair = NULL; (pair = anyrt_map_next(map, pair)); to += 2) {
     to[0] = pair[1], to[1] = pair[0];
+  }
   int status = anyrt_map_new(pairs, anyrt_map_size(map), result);
   free(pairs);
   return status;
@@ -126,8 +128,9 @@ ANYRT_FUNCTION(Array, nest, (Int, depth)) {
 ANYRT_FUNCTION(None, add, (TensorOf("(n,), float32, dense"), a),
                (TensorOf("(n,), float32, dense"), b),
                (TensorOf("(n,), float32, dense, writable"), out)) {
-  for (int64_t i = 0; i < out->shape[0]; i++)
+  for (int64_t i = 0; i < out->shape[0]; i++) {
     ((float *)out->data)[i] = ((float *)a->data)[i] + ((float *)b->data)[i];
+  }
   return 0;
 }
 
@@ -161,8 +164,9 @@ typedef struct Job {
 
 static void *run_job(void *context) {
   Job *job = context;
-  if (anyrt_function_call(job->function, NULL, 0, &job->result) != 0)
+  if (anyrt_function_call(job->function, NULL, 0, &job->result) != 0) {
     job->error = anyrt_error_fetch();
+  }
   return NULL;
 }
 
