@@ -13,7 +13,7 @@ ANYRT_FUNCTION(None, frame, (TensorOf("(n, 512), int16, dense"), samples),
     const int16_t *from = (const int16_t *)samples->data + stream * FRAME;
     float *to = (float *)window->data + stream * WINDOW;
     memcpy(to, (const float *)context->data + stream * CONTEXT, CONTEXT * sizeof *to);
-    for (int i = 0; i < FRAME; i++) to[CONTEXT + i] = from[i] / 32768.0f;
+    for (int i = 0; i < FRAME; i++) to[CONTEXT + i] = (float)from[i] / 32768;
     memcpy((float *)next_context->data + stream * CONTEXT, to + FRAME, CONTEXT * sizeof *to);
   }
   return 0;

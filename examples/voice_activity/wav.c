@@ -51,27 +51,29 @@ static int read_format(Wav *wav, uint32_t size) {
       wav->path, wav->channels, wav->rate);
 }
 
+static bool is_tag(const uint8_t *bytes, const char *tag) { return memcmp(bytes, tag, 4) == 0; }
+
 // Leaves the file at the first sample.
 static int read_header(Wav *wav) {
   uint8_t bytes[12];
   long end = fseek(wav->file, 0, SEEK_END) == 0 ? ftell(wav->file) : -1;
-  rewind(wav->file);
+  if (end < 0 || fseek(wav->file, 0, SEEK_SET) != 0)
+    return refuse(wav, "expected a file, got a pipe");
   if (!fread(bytes, 12, 1, wav->file)) {
     return refuse(wav, ferror(wav->file) ? strerror(errno) : "it is empty or cut short");
   }
-  if (end < 0) return refuse(wav, "expected a file, got a pipe");
-  if ((memcmp(bytes, "RIFF", 4) && memcmp(bytes, "RF64", 4)) || memcmp(bytes + 8, "WAVE", 4)) {
+  if (!(is_tag(bytes, "RIFF") || is_tag(bytes, "RF64")) || !is_tag(bytes + 8, "WAVE")) {
     return refuse(wav,
                   "it is not a little-endian WAV file; convert it, as with `ffmpeg -i in out.wav`");
   }
   while (fread(bytes, 8, 1, wav->file)) {
     long size = little_endian(bytes + 4, 4), start = ftell(wav->file);
-    if (!memcmp(bytes, "fmt ", 4)) ANYRT_TRY(read_format(wav, (uint32_t)size));
-    if (!memcmp(bytes, "data", 4)) {
+    if (is_tag(bytes, "fmt ")) ANYRT_TRY(read_format(wav, (uint32_t)size));
+    if (is_tag(bytes, "data")) {
       if (!wav->channels) return refuse(wav, "its samples come before their format");
       // A recorder that streams cannot know the size, and writes 0 or a huge number.
       if (size == 0 || size == UINT32_MAX || size > end - start) size = end - start;
-      wav->count = size / (wav->channels * wav->sample_size);
+      wav->count = size / wav->channels / wav->sample_size;
       return wav->count ? 0 : refuse(wav, "it holds no samples");
     }
     fseek(wav->file, start + size + size % 2, SEEK_SET);
