@@ -150,13 +150,10 @@ def encode_constant(value: object) -> bytes:
         return struct.pack("<i", 69) + _ints(len(value), *value)
     if isinstance(value, str):
         return struct.pack("<i", 65) + _counted(value)
-    if type(value) in (int, float):
-        return (
-            struct.pack("<id", 3, value)
-            if isinstance(value, float)
-            else struct.pack("<iq", 1, value)
-        )
-    raise TypeError(f"an executable cannot hold a constant of type {type(value).__name__}")
+    if isinstance(value, float):
+        return struct.pack("<id", 3, value)
+    assert type(value) is int, f"an executable cannot hold {value!r}"
+    return struct.pack("<iq", 1, value)
 
 
 def show_constant(value: object) -> str:

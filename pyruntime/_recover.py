@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,13 +12,15 @@ from pyruntime import _bytecode as bc
 from pyruntime import types
 from pyruntime._tensor import Tensor
 from pyruntime._values import Shape
+from pyruntime.types._base import forget
 from pyruntime.types._extents import combine
-from pyruntime.types._kinds import extents_of, forget
+from pyruntime.types._tensors import extents_of
 
 # TVM's bytecode does not keep the names of symbols.
 _SYMBOLS = "nmkpqrstuvw"
 _FAMILIES = ("vm.builtin", "relax.run", "anyrt")
-_MOST_ITEMS = 4096
+# A few instructions can double a tuple or an extent again and again.
+_MOST_ITEMS, _LONGEST_EXTENT = 4096, 1000
 
 
 @dataclass
@@ -28,9 +31,13 @@ class _Value:
     items: list[_Value] | None = None
     extent: types.Extent | None = None  # what an int equals
 
-    @property
-    def type(self) -> types.Type:
-        return self.known if self.items is None else types.TupleType(i.type for i in self.items)
+    def type(self, serial: Iterator[int]) -> types.Type:
+        """`serial` counts the values that one type describes."""
+        if next(serial) > _MOST_ITEMS:
+            raise ValueError("too many items for a type")
+        if self.items is None:
+            return self.known
+        return types.TupleType(item.type(serial) for item in self.items)
 
     def learn(self, found: types.Type) -> None:
         """A later check may say less than an earlier one."""
@@ -65,7 +72,7 @@ class _Follower:
         self.code = code
         self.registers = {bc.Register(index): value for index, value in enumerate(parameters)}
         self.heap: dict[int, types.Extent] = {}
-        self.symbol_count = 0
+        self.symbol_count, self.items_left = 0, _MOST_ITEMS
 
     def operand(self, operand: bc.Operand) -> Any:
         """A register's `_Value`, or a constant itself."""
@@ -78,7 +85,7 @@ class _Follower:
         method = getattr(self, f"on_{name}", None) if family in _FAMILIES else None
         try:
             result = _as_value(method(*map(self.operand, call.arguments)) if method else None)
-        except (TypeError, ValueError, AttributeError, IndexError):
+        except (TypeError, ValueError, AttributeError, LookupError, RecursionError):
             result = _Value()  # the builtin will refuse these arguments too
         self.registers[call.destination] = result
 
@@ -113,12 +120,13 @@ class _Follower:
         value.learn(types.FuncType.opaque())
 
     def on_check_tuple_info(self, value: _Value, size: int, _: object) -> None:
-        if value.items is None and size <= _MOST_ITEMS:
+        if value.items is None and 0 <= size <= self.items_left:
             value.items = [_Value() for _ in range(size)]
+            self.items_left -= size
 
     def on_cast(self, value: _Value, text: str, _: object) -> _Value:
         """The result may have been converted, so only a parameter's first check tells of both."""
-        if value.type != types.AnyType():
+        if value.items is not None or value.known != types.AnyType():
             return _Value(types.parse(text))
         value.known = types.parse(text)
         return value
@@ -144,7 +152,8 @@ class _Follower:
         return _integer(self.made(code, slot))
 
     def on_compute_extent(self, sign: str, left: object, right: object) -> _Value:
-        return _integer(combine(sign, _as_value(left).extent, _as_value(right).extent))
+        extent = combine(sign, _as_value(left).extent, _as_value(right).extent)
+        return _integer(extent if len(str(extent)) <= _LONGEST_EXTENT else None)
 
     def on_make_shape(self, _heap: object, _ndim: int, *pairs: int) -> types.Type:
         return types.ShapeType(map(self.made, pairs[::2], pairs[1::2]))
@@ -196,10 +205,11 @@ def recover_type(code: bc.Code, name: str) -> types.FuncType:
     parameters = [_Value() for _ in routine.parameters]
     result = _follow(code, routine, parameters)
     names = [re.sub(r"[^\w\x80-\U0010ffff]|^(?=[0-9])", "_", name) for name in routine.parameters]
+    serial = itertools.count()
     try:
-        params = [parameter.type for parameter in parameters]
+        params = [parameter.type(serial) for parameter in parameters]
         # A symbol that no parameter binds would tell a caller nothing.
         bound = {symbol for param in params for symbol in param.symbols}
-        return types.FuncType(params, forget(result.type, bound), names=names)
-    except (ValueError, RecursionError):  # more symbols or nesting than a type can have
+        return types.FuncType(params, forget(result.type(serial), bound), names=names)
+    except (ValueError, RecursionError):  # more items, symbols or nesting than a type can have
         return types.FuncType([types.AnyType()] * len(names), types.AnyType(), names=names)

@@ -1,199 +1,26 @@
-"""Between Python's annotations and signatures, and the runtime's types."""
+"""Between Python's signatures and the runtime's function types, in both directions."""
 
 from __future__ import annotations
 
-import array
-import enum
 import functools
 import inspect
 import keyword
-import os
-import pathlib
-import sys
-import typing
-from collections import abc
 from collections.abc import Callable
-from types import NoneType, SimpleNamespace, UnionType
+from types import NoneType
 from typing import Any
 
 from pyruntime import types
-from pyruntime._binding import imported
-from pyruntime._tensor import Tensor
-from pyruntime._values import Array, DataType, Device, Map, Shape
+from pyruntime._annotations import Converter, meaning_of, or_none, resolve, same, type_of
+
+__all__ = ["adapt", "python_signature", "type_of", "unadapted", "without_keywords"]
 
 Parameter = inspect.Parameter
-Converter = Callable[[Any], Any]
 
-_PLAIN: dict[object, str] = {
-    None: "None",
-    NoneType: "None",
-    bool: "bool",
-    int: "int",
-    float: "float",
-    str: "str",
-    bytes: "bytes",
-    DataType: "dtype",
-    Device: "device",
-    Shape: "Shape",
-    Tensor: "Tensor",
-    Array: "list",
-    Map: "dict",
+# How a signature shows the types that Python has a word for.
+_SHOWN = {cls.__name__: cls for cls in (bool, int, float, str, bytes)} | {
+    "Any": Parameter.empty,
+    "None": None,
 }
-
-_CONVERTED = (
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    list,
-    tuple,
-    range,
-    abc.Mapping,
-    bytearray,
-    memoryview,
-    array.array,
-)
-
-
-def _is(annotation: object, classes: Any) -> bool:
-    return isinstance(annotation, type) and issubclass(annotation, classes)
-
-
-def _is_path(annotation: object) -> bool:
-    return annotation is os.PathLike or _is(annotation, pathlib.PurePath)
-
-
-def _to_torch(tensor: Tensor) -> Any:
-    """torch would write to a read-only tensor, and aborts on a negative stride."""
-    strides = [tensor._dl.strides[axis] for axis in range(tensor.ndim)]
-    unsafe = tensor.readonly or min(strides, default=0) < 0
-    return sys.modules["torch"].from_dlpack(tensor._copy(tensor.device) if unsafe else tensor)
-
-
-def _ndarray_type(arguments: tuple[Any, ...]) -> types.Type:
-    """`NDArray[np.float32]` states a dtype; `NDArray[np.floating]` does not."""
-    scalar = next(iter(typing.get_args(arguments[1])), None) if len(arguments) == 2 else None
-    concrete = scalar in sys.modules["numpy"].sctypeDict.values()
-    return types.TensorType(dtype=scalar if concrete else None, device="cpu")
-
-
-def type_of(annotation: Any) -> types.Type:
-    """The runtime's type for an annotation. It is `AnyType` for one that has no such form."""
-    if isinstance(annotation, types.Type):
-        return annotation
-    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
-    if origin is typing.Annotated:
-        stated = [extra for extra in arguments[1:] if isinstance(extra, types.Type)]
-        return stated[0] if stated else type_of(arguments[0])
-    if origin in (typing.Union, UnionType):
-        return types.union(*map(type_of, arguments))
-    if hasattr(origin, "__value__") and origin.__name__ == "NDArray":  # an alias in newer NumPy
-        return type_of(origin.__value__[arguments] if arguments else origin.__value__)
-    if isinstance(origin, abc.Hashable) and origin in _PLAIN:
-        return types.parse(_PLAIN[origin])
-    if _is(origin, imported("numpy", "ndarray")):
-        return _ndarray_type(arguments)
-    if _is(origin, imported("torch", "Tensor")):
-        return types.TensorType()
-    if _is_path(origin) or _is(origin, str):
-        return types.StringType()
-    if isinstance(origin, typing.NewType):
-        return type_of(origin.__supertype__)
-    if origin is typing.Literal:
-        return types.union(*(type_of(type(value)) for value in arguments))
-    if _is(origin, enum.IntEnum):
-        return type_of(int)
-    if _is(origin, tuple) and hasattr(origin, "_fields"):
-        return types.TupleType([types.AnyType()] * len(origin._fields))
-    if origin is abc.Callable or origin is imported("pyruntime", "Function"):
-        return types.FuncType.opaque()
-    if origin is tuple and arguments and arguments[-1] is not ...:
-        return types.TupleType(map(type_of, arguments))
-    if origin in (list, tuple, abc.Sequence):
-        return types.ListType(*map(type_of, arguments[:1]))
-    if origin in (dict, abc.Mapping):
-        return types.DictType(*map(type_of, arguments))
-    return types.AnyType()
-
-
-def _same(value: Any) -> Any:
-    return value
-
-
-def _require(expected: type) -> Converter:
-    def check(value: Any) -> Any:
-        if not isinstance(value, expected):
-            raise TypeError(f"expects {expected.__name__}, got {type(value).__name__}")
-        return value
-
-    return check
-
-
-def _union_converter(members: tuple[Any, ...]) -> Converter:
-    choices = [(type_of(member), _converter(member)) for member in members]
-    if all(convert is _same for _, convert in choices):
-        return _same
-
-    def convert_member(value: Any) -> Any:
-        problems = []
-        for member, convert in choices:
-            try:
-                if member.accepts(value):
-                    return convert(value)
-            except TypeError as error:
-                problems.append(str(error))
-        raise TypeError(" and ".join(problems))
-
-    return convert_member
-
-
-def _converter(annotation: Any) -> Converter:
-    """What turns a value that has passed the runtime's check into the annotated class."""
-    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
-    if origin is typing.Annotated:
-        return _converter(arguments[0])
-    if origin in (typing.Union, UnionType):
-        return _union_converter(arguments)
-    if _is(origin, imported("numpy", "ndarray")) or getattr(origin, "__name__", "") == "NDArray":
-        return Tensor.numpy
-    if _is(origin, imported("torch", "Tensor")):
-        return _to_torch
-    if _is_path(origin):
-        return pathlib.Path
-    if _is(origin, enum.Enum) and issubclass(origin, int | str):
-        return typing.cast(Converter, origin)
-    if _is(origin, tuple) and hasattr(origin, "_fields"):
-        return typing.cast(Converter, origin._make)
-    inner = [_converter(argument) for argument in arguments if argument is not ...] or [_same] * 2
-    if origin is tuple and arguments and arguments[-1] is not ...:
-        return lambda items: tuple(f(item) for f, item in zip(inner, items, strict=True))
-    if inner[-1] is not _same:  # an Array or a Map would do, but its items would not
-        origin = {abc.Sequence: list, abc.Mapping: dict}.get(origin, origin)
-    if origin in (list, tuple):
-        return lambda items: origin(map(inner[0], items))
-    if origin is dict:
-        return lambda items: {inner[0](key): inner[1](value) for key, value in items.items()}
-    # Only objects that travel opaquely come back as instances of their own class.
-    converted = (*_CONVERTED, imported("numpy", "generic"))
-    if type(origin) is type and origin not in (object, Parameter.empty, Any):
-        opaque = isinstance(type_of(origin), types.AnyType) and not issubclass(origin, converted)
-        return _require(origin) if opaque else _same
-    return _same
-
-
-def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:
-    """Evaluate the quoted parts of an annotation. One that cannot be evaluated checks nothing."""
-    plain = inspect.unwrap(function.func if isinstance(function, functools.partial) else function)
-    module = sys.modules.get(getattr(plain, "__module__", ""))
-    names = getattr(plain, "__globals__", vars(module) if module else {})
-    try:
-        for _ in range(2):  # quoted, and then postponed too
-            annotation = eval(annotation, names) if isinstance(annotation, str) else annotation
-        holder = SimpleNamespace(__annotations__={"it": annotation})
-        return typing.get_type_hints(holder, names, include_extras=True)["it"]
-    except Exception:
-        return Any
 
 
 def _default_of(parameter: Parameter, declared: types.Type) -> object:
@@ -217,8 +44,9 @@ class _Adapter:
             label, convert = self._converters[min(index, len(self._converters) - 1)]
             try:
                 converted.append(convert(value))
-            except TypeError as error:
-                raise TypeError(f"{self._name}: argument {index + 1} {label!r} {error}") from None
+            except (TypeError, ValueError) as error:
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                raise kind(f"{self._name}: argument {index + 1} {label!r} {error}") from None
         return self.__wrapped__(*converted)
 
 
@@ -273,11 +101,8 @@ def adapt(name: str, function: Callable[..., Any]) -> tuple[types.FuncType, Call
             )
         if parameter.kind > Parameter.VAR_POSITIONAL:
             continue
-        annotation = _resolve(parameter.annotation, function)
-        declared, convert = type_of(annotation), _converter(annotation)
-        if parameter.default is None and not declared.accepts(None):  # as in `x: int = None`
-            declared = types.union(declared, types.NoneType())
-            convert = _union_converter((None, annotation))
+        meaning = meaning_of(resolve(parameter.annotation, function))
+        declared, convert = or_none(meaning) if parameter.default is None else meaning
         converters.append((parameter.name, convert))
         if parameter.kind is Parameter.VAR_POSITIONAL:
             rest, rest_name = declared, parameter.name
@@ -288,11 +113,13 @@ def adapt(name: str, function: Callable[..., Any]) -> tuple[types.FuncType, Call
             # Other callables, such as ufuncs, may tell a default from the same value passed.
             stated = inspect.isfunction(function)
             defaults.append(_default_of(parameter, declared) if stated else ...)
-    result = type_of(_resolve(signature.return_annotation, function))
+    result = type_of(resolve(signature.return_annotation, function))
     if isinstance(function, type):  # the annotation is that of __init__
         result = types.AnyType()
-    found = types.FuncType(params, result, False, names, defaults, rest, rest_name)
-    plain = all(convert is _same for _, convert in converters)
+    found = types.FuncType(
+        params, result, names=names, defaults=defaults, rest=rest, rest_name=rest_name
+    )
+    plain = all(convert is same for _, convert in converters)
     return found, function if plain else _Adapter(name, function, converters)
 
 
@@ -307,9 +134,7 @@ class _Annotation:
 
 
 def _annotation_of(declared: types.Type) -> object:
-    classes = {text: cls for cls, text in _PLAIN.items() if cls in (bool, int, float, str, bytes)}
-    special = {"Any": Parameter.empty, "None": None}
-    return (classes | special).get(str(declared), _Annotation(declared))
+    return _SHOWN.get(str(declared), _Annotation(declared))
 
 
 def python_signature(declared: types.FuncType) -> inspect.Signature:
@@ -317,7 +142,7 @@ def python_signature(declared: types.FuncType) -> inspect.Signature:
     if declared.params is None:
         return inspect.Signature([Parameter("args", Parameter.VAR_POSITIONAL)])
     parameters: dict[str, Parameter] = {}
-    required = len(declared.params) - len(declared.defaults)
+    required = declared._required
 
     def add(name: str, kind: Any, annotation: types.Type, default: object) -> None:
         name = name if name.isidentifier() else f"arg{len(parameters)}"

@@ -320,12 +320,60 @@ def test_a_models_functions_and_kernels_are_imported_by_name():
         (lambda x: 1 if x else 2, TypeError, r"use branch\(\)"),
         (lambda x: x == 0, TypeError, "no value until"),
         (lambda x: {}, TypeError, "as a constant, got Map"),
+        (lambda x: np.sum(x), TypeError, r"use call\(\) to give it to a function"),
+        (lambda x: P.branch(n == 2, list, list), TypeError, "got Python's False"),
+        (lambda x: P.call(""), ValueError, "a function's name"),
+        (lambda x: P.call_kernel("f", out=x), TypeError, r"its type is its \.ty"),
+        (lambda x: P.call_kernel("f", out=[]), ValueError, "out: expected at least one type"),
+        (lambda x: P.call_kernel("f", out="Tensor[(), int8, device=cpu]"), TypeError, "no device"),
+        (lambda x: P.call_kernel("f", out=x.ty, scalars=n), TypeError, "scalars: expected a seq"),
+        (lambda x: P.shape(3), TypeError, "shape: expected a sequence, got 3"),
+        (lambda x: P.shape_of(x)[:1], TypeError, "an int as an index, got slice"),
+        (lambda x: P.call("f")[-1], IndexError, "needs a known length"),
+        (lambda x: P.call("f")[2**70], OverflowError, "64 bits"),
     ],
 )
 def test_a_mistake_fails_the_build_at_the_users_line(demo, code, error, message):
     with pytest.raises(error, match=message) as caught:
         P.build(P.function(code, x="Tensor[(n, 3), float32]"))
     assert str(caught.value).startswith(f"{__file__}:{code.__code__.co_firstlineno}: ")
+
+
+def test_a_function_called_directly_on_an_expression_is_told_to_use_call(demo):
+    with pytest.raises(TypeError, match=r"demo\.echo: argument 1 .* use call\(\)"):
+        P.build(P.function(lambda x: demo.echo(x)))
+
+
+def test_pythons_if_cannot_test_a_symbol():
+    with pytest.raises(TypeError, match=r"n % 2 has no value yet.*branch\(\)"):
+        P.build(P.function(lambda x: 1 if n % 2 else 0, x="Shape[(n,)]"))
+
+
+def test_postponed_annotations_are_evaluated():
+    @P.function
+    def main(x: "TensorType([n])", y: "'Shape[(n,)]'") -> "rt.Shape":  # noqa: F821
+        return y
+
+    assert str(main.type) == "(x: Tensor[(n,)], y: Shape[(n,)]) -> Shape"
+    assert repr(main) == "<program function main>"
+
+    def misspelt(x: "Tensr"): ...  # noqa: F821
+
+    with pytest.raises(ValueError, match="cannot parse the type 'Tensr'"):
+        P.function(misspelt)
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "value"),
+    [
+        ("DTensor[Tensor[ndim=1], mesh=(2,), placement=(0,)]", "Tensor[(2,)]", zeros(2)),
+        ("Tensor[(2,)]", "DTensor[Tensor[ndim=1], mesh=(2,), placement=(0,)]", zeros(2)),
+        ("None", "pointer", None),
+    ],
+)
+def test_a_cast_that_the_runtime_allows_builds(given, wanted, value):
+    main = linked(P.function(lambda x: P.cast(x, wanted), x=given))
+    assert repr(main(value)) == repr(rt.cast(value, wanted))
 
 
 def test_a_mistake_in_a_callee_is_at_the_callees_line():
@@ -426,6 +474,10 @@ def test_a_users_tensor_function_is_not_folded_for_another_device(register):
     main = P.function(lambda: P.call("test.ones"))
     assert "test.ones" not in P.build(main).imports
     assert "test.ones" in P.build(main, device="vulkan").imports
+    register("test.size", len, pure=True)
+    main = P.function(lambda: P.call("test.size", zeros(2)))
+    assert "test.size" not in P.build(main).imports
+    assert "test.size" in P.build(main, device="vulkan").imports
 
 
 def test_each_build_can_be_saved_and_pickled_after_later_ones(tmp_path):

@@ -2,12 +2,8 @@
 
 import math
 import pickle
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Annotated, Any
 
 import numpy as np
-import numpy.typing as npt
 import pytest
 
 import pyruntime as rt
@@ -16,6 +12,7 @@ from pyruntime.types import parse
 
 INT, TENSOR = T.PrimType("int"), T.TensorType(("n", 3), "float32")
 n, m = T.Symbol("n"), T.Symbol("m")
+SPREAD = "DTensor[Tensor[{}], mesh=(2,), placement=({},)]"
 
 
 def zeros(*shape, dtype="float32"):
@@ -43,7 +40,14 @@ def zeros(*shape, dtype="float32"):
         (T.FuncType.opaque(), "Function"),
         (T.FuncType.opaque(INT, pure=True), "pure (...) -> int"),
         (
-            T.FuncType([INT, T.StringType()], INT, False, ["a", ""], ['"\n'], INT, "r"),
+            T.FuncType(
+                [INT, T.StringType()],
+                INT,
+                names=["a", ""],
+                defaults=['"\n'],
+                rest=INT,
+                rest_name="r",
+            ),
             '(a: int, str = "\\"\\n", *r: int) -> int',
         ),
         (
@@ -89,6 +93,21 @@ def test_text(made, text):
         (lambda: T.DTensorType(TENSOR, (2, 2), (0,)), "placement"),
         (lambda: T.DTensorType(TENSOR, (2,), (2,)), "placement"),
         (lambda: INT.join(None), "other"),
+        (lambda: T.TensorType({1, 2}), "shape"),
+        (lambda: T.TensorType(b"ab"), "shape"),
+        (lambda: T.TensorType(zeros(2, 3)), "shape"),
+        (lambda: T.TensorType([1] * 65), "shape"),
+        (lambda: T.TensorType(dense="no"), "dense"),
+        (lambda: T.UnionType([INT, INT]), "members"),
+        (lambda: T.FuncType([INT], INT, "yes"), "pure"),
+        (lambda: T.FuncType([INT], INT, names=["a", "b"]), "names"),
+        (lambda: T.FuncType([INT], INT, defaults=[1, 2]), "defaults"),
+        (lambda: T.FuncType([T.AnyType()], INT, defaults=[[1]]), "defaults"),
+        (lambda: T.FuncType(None, INT, rest=INT), "rest"),
+        (lambda: T.FuncType([], INT, rest=INT, rest_name=3), "rest_name"),
+        (lambda: TENSOR.replace(shap=[1]), "shap"),
+        (lambda: TENSOR.substitute([("n", 1)]), "values"),
+        (lambda: TENSOR.substitute({"n": 1.5}), "n"),
     ],
 )
 def test_an_invalid_type_names_its_field(make, field):
@@ -213,6 +232,11 @@ def test_proper_subtypes(narrow, wide):
         ("tuple[int8]", "tuple[int, int]", "list[int]"),
         ("(int) -> int8", "pure (int8) -> int", "(int8) -> int"),
         ("(int) -> int", "(str) -> int", "(...) -> int"),
+        ("dict[str, int8]", "dict[str, uint8]", "dict[str, int16]"),
+        ("Object[a.B]", "Object[a.C]", "Object"),
+        ("list[int8]", "tuple[uint8]", "list[int16]"),
+        (SPREAD.format("(2,)", 0), SPREAD.format("(3,)", 0), SPREAD.format("ndim=1", 0)),
+        (SPREAD.format("(2,)", 0), SPREAD.format("(2,)", "replicated"), "Any"),
     ],
 )
 def test_the_nearest_common_type(a, b, joined):
@@ -241,22 +265,39 @@ def test_a_plugin_function_has_the_type_that_it_declares(demo):
 
 
 @pytest.mark.parametrize(
-    ("annotation", "text"),
+    ("text", "changes", "changed"),
     [
-        (float, "float"),
-        (int | None, "int | None"),
-        (Sequence[str], "list[str]"),
-        (tuple[int, ...], "list[int]"),
-        (tuple[int, bytes], "tuple[int, bytes]"),
-        (dict[str, Any], "dict[str, Any]"),
-        (Path, "str"),
-        (Callable[[int], int], "Function"),
-        (npt.NDArray[np.int16], "Tensor[int16, device=cpu]"),
-        (Annotated[np.ndarray, TENSOR], str(TENSOR)),
-        (complex, "Any"),
+        ("Shape[(2,)]", {"values": [n, m]}, "Shape[(n, m)]"),
+        ("(x: int = 1) -> int", {"params": [parse("int8")]}, "(x: int8 = 1) -> int"),
+        ("(x: int = 1) -> int", {"params": [INT, INT]}, "(int, int) -> int"),
+        ("(str, x: int = 1) -> int", {"params": [INT], "names": ["x"]}, "(x: int = 1) -> int"),
+        ("(x: int, *int) -> int", {"params": None}, "(...) -> int"),
     ],
 )
-def test_an_annotation_becomes_a_type(register, annotation, text):
-    def function(value: annotation): ...
+def test_replace_resets_what_the_new_field_contradicts(text, changes, changed):
+    assert parse(text).replace(**changes) == parse(changed)
 
-    assert register("types.annotated", function).type.params == (parse(text),)
+
+def test_numpys_numbers_serve_as_pythons():
+    one, two = np.arange(1, 3)
+    assert str(T.TensorType([two * n, one], ndim=two)) == "Tensor[(2 * n, 1)]"
+    assert T.DTensorType(TENSOR, [two], [one]) == T.DTensorType(TENSOR, [2], [1])
+    made = T.FuncType([INT, parse("float")], INT, defaults=[two, np.float64(0.5)])
+    assert str(made) == "(int = 2, float = 0.5) -> int"
+
+
+@pytest.mark.parametrize(
+    "test", [lambda: bool(n), lambda: not n % 2, lambda: n > m, lambda: n >= 3]
+)
+def test_an_extent_with_no_value_cannot_be_tested(test):
+    with pytest.raises(TypeError, match=r"the extent n.* has no value yet"):
+        test()
+
+
+def test_a_symbol_needs_an_identifier():
+    with pytest.raises(ValueError, match="expected an identifier as a symbol's name, got 'n m'"):
+        T.Symbol("n m")
+
+
+def test_a_pickle_names_only_the_public_module():
+    assert b"pyruntime.types._" not in pickle.dumps(parse("(Tensor[(n,)]) -> list[int] | None"))

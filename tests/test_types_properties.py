@@ -42,12 +42,12 @@ def functions(draw, inner):
     result, pure = draw(inner), draw(st.booleans())
     params = draw(st.none() | st.lists(inner, max_size=3))
     if params is None:
-        return T.FuncType.opaque(result, pure)
+        return T.FuncType.opaque(result, pure=pure)
     names = [draw(st.sampled_from(["", f"a{index}"])) for index in range(len(params))]
     optional = params[draw(st.integers(0, len(params))) :]
     defaults = [value if param.accepts(value := draw(literals)) else ... for param in optional]
-    rest = draw(st.none() | inner), draw(st.sampled_from(["", "rest"]))
-    return T.FuncType(params, result, pure, names, defaults, *rest)
+    rest = {"rest": draw(st.none() | inner), "rest_name": draw(st.sampled_from(["", "rest"]))}
+    return T.FuncType(params, result, pure, names=names, defaults=defaults, **rest)
 
 
 def containers(inner):

@@ -103,3 +103,37 @@ def test_a_result_nested_too_deeply_for_a_type_is_any():
     a = Assembler()
     a.function("main", [], *[a.call(0, "vm.builtin.make_tuple", r(0))] * 200, ret(0))
     assert a.vm()["main"].type.result == AnyType()
+
+
+def test_a_tuple_that_doubles_again_and_again_is_any():
+    a = Assembler()
+    a.function("main", [], *[a.call(0, "vm.builtin.make_tuple", r(0), r(0))] * 60, ret(0))
+    assert a.vm()["main"].type.result == AnyType()
+
+
+def test_an_extent_that_doubles_again_and_again_is_unknown():
+    a = Assembler()
+    a.function(
+        "main",
+        ["x"],
+        a.call(None, "vm.builtin.check_shape_info", r(0), 1, "x"),
+        a.call(None, "vm.builtin.match_shape", r(0), r(1), 1, bc.MATCH_STORE, 0, "x"),
+        a.call(2, "vm.builtin.make_prim_value", r(1), bc.MAKE_LOAD, 0),
+        *[a.call(2, "anyrt.compute_extent", "*", r(2), r(2))] * 60,
+        a.call(None, "vm.builtin.match_prim_value", r(2), r(1), bc.MATCH_STORE, 1, "x"),
+        a.call(3, "vm.builtin.make_shape", r(1), 2, bc.MAKE_LOAD, 0, bc.MAKE_LOAD, 1),
+        ret(3),
+    )
+    assert str(a.vm()["main"].type) == "(x: Shape[(n,)]) -> Shape[(n, ?)]"
+
+
+def test_what_follows_a_loop_tells_nothing():
+    a = Assembler()
+    check = a.call(None, "vm.builtin.check_string_info", r(0), "x")
+    a.function("main", ["x", "flag"], check, bc.If(r(1), -1), ret(0))
+    assert str(a.vm()["main"].type) == "(x: str, flag: Any) -> Any"
+
+
+def test_a_cast_that_may_convert_tells_only_of_its_result():
+    main = P.function(lambda x: P.cast(x, float), x=int)
+    assert str(rt.VirtualMachine(P.build(main))["<lambda>"].type) == "(x: int) -> float"

@@ -37,3 +37,5 @@ __all__ = [
     "shape_to_tensor",
     "tensor_to_shape",
 ]
+
+Expr.__module__ = ProgramFunction.__module__ = __name__

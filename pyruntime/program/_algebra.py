@@ -8,14 +8,14 @@ from itertools import product
 
 from pyruntime.program import _ir as ir
 from pyruntime.types import Extent, Type
-from pyruntime.types._extents import Operation
+from pyruntime.types._extents import Arithmetic
 
 
 def _expand(extent: Extent) -> Counter[tuple[str, ...]]:
     """The coefficient of each product of symbols. A quotient or remainder counts as a symbol."""
     if isinstance(extent, int):
         return Counter({(): extent})
-    if not isinstance(extent, Operation) or extent.sign in ("//", "%"):
+    if not isinstance(extent, Arithmetic) or extent.sign in ("//", "%"):
         return Counter({(str(extent),): 1})
     left, right = _expand(extent.left), _expand(extent.right)
     if extent.sign != "*":
@@ -31,7 +31,7 @@ def equal(a: Extent | None, b: Extent | None) -> bool | None:
     """True if the extents are always equal, False if they never are, and otherwise None."""
     if a is None or b is None:
         return None
-    difference = _expand(Operation("-", a, b))
+    difference = _expand(Arithmetic("-", a, b))
     if any(coefficient for symbols, coefficient in difference.items() if symbols):
         return None
     return difference[()] == 0

@@ -43,7 +43,9 @@ def build(*functions: ProgramFunction, device: object = "cpu", fold: bool = True
     bodies = [legalize(definition.body, kind) for definition in definitions]
     if fold:
         make_tensors = not _fold.writes_in_place(bodies)
-        bodies = [_fold.fold(body, kind == "cpu", make_tensors) for body in bodies]
+        bodies = [
+            _fold.fold(body, on_cpu=kind == "cpu", make_tensors=make_tensors) for body in bodies
+        ]
     lowered = [
         lower(dataclasses.replace(definition, body=body))
         for definition, body in zip(definitions, bodies, strict=True)

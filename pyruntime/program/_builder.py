@@ -8,17 +8,24 @@ from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 from pyruntime import types
+from pyruntime._annotations import as_type
 from pyruntime._binding import imported
 from pyruntime._function import Function
-from pyruntime._registry import _as_type
 from pyruntime._tensor import Tensor
 from pyruntime._values import Device, Shape, converted
 from pyruntime.program import _imports as imports
 from pyruntime.program import _infer as infer
 from pyruntime.program import _ir as ir
 from pyruntime.program._scope import Expr, Scope, Traced, located
-from pyruntime.types._extents import Operation, as_extent
-from pyruntime.types._kinds import forget
+from pyruntime.types._base import forget
+from pyruntime.types._extents import Arithmetic, as_extent
+from pyruntime.types._fields import as_sequence
+
+
+def _stated_type(stated: object) -> types.Type:
+    if isinstance(stated, Expr):
+        raise TypeError(f"expected a type, got {stated!r}; its type is its .ty")
+    return as_type(stated)
 
 
 def _annotated_type(annotation: object, code: Callable[..., Any]) -> types.Type:
@@ -32,11 +39,11 @@ def _annotated_type(annotation: object, code: Callable[..., Any]) -> types.Type:
                 annotation = eval(annotation, inspect.unwrap(code).__globals__)
             except (NameError, SyntaxError):
                 raise mistake from None
-    return _as_type(annotation)
+    return _stated_type(annotation)
 
 
 class ProgramFunction:
-    """A function of a program. Other such functions can call it, and `build` compiles it."""
+    """What `function` makes. Other such functions can call it, and `build` compiles it."""
 
     __name__: str
 
@@ -63,7 +70,7 @@ class ProgramFunction:
                     f"got {str(parameter)!r}"
                 )
             if name in stated:
-                params[name] = _as_type(stated[name])
+                params[name] = _stated_type(stated[name])
             else:
                 params[name] = _annotated_type(parameter.annotation, self._code)
         return params
@@ -88,7 +95,7 @@ class ProgramFunction:
         definition = traced[self]
         result = definition.body.result.ty if definition else self._result
         declared = types.FuncType(
-            self._params.values(), forget(result, self._symbols), names=self._params
+            self._params.values(), forget(result, self._symbols), names=list(self._params)
         )
         return ir.Global(declared, self.__name__, own=True)
 
@@ -140,7 +147,7 @@ def _atom(scope: Scope, value: object) -> ir.Atom:
         return value._trace(scope.traced)
     if isinstance(value, Function):
         return imports.by_function(value)
-    if isinstance(value, types.Symbol | Operation):
+    if isinstance(value, types.Symbol | Arithmetic):
         return _extent(scope, value)
     if isinstance(value, list | tuple) and not isinstance(
         value, (Shape, imported("torch", "Size"))
@@ -165,9 +172,7 @@ def _callee(scope: Scope, callee: object) -> ir.Atom:
 
 
 def _make_shape(scope: Scope, extents: object) -> ir.Atom:
-    if isinstance(extents, str) or not isinstance(extents, Iterable):
-        raise TypeError(f"expected a shape or a sequence of extents, got {extents!r}")
-    return scope.operate("shape", [_extent(scope, extent) for extent in extents])
+    return scope.operate("shape", [_extent(scope, e) for e in as_sequence(extents, "shape")])
 
 
 def _shape(scope: Scope, value: object) -> ir.Atom:
@@ -208,11 +213,14 @@ def call_kernel(
     scope = Scope.current()
     with located():
         stated = out if isinstance(out, list | tuple) else [out]
-        outputs = tuple(ir.Var(_as_type(ty)) for ty in stated)
+        outputs = tuple(ir.Var(_stated_type(ty)) for ty in stated)
+        if not outputs:
+            raise ValueError("out: expected at least one type, got none; use call() instead")
         for output in outputs:
             infer.output(output.ty, scope.symbols)
         callee = _callee(scope, kernel)
-        before, after = (tuple(_atom(scope, arg) for arg in args) for args in (inputs, scalars))
+        before = tuple(_atom(scope, value) for value in inputs)
+        after = tuple(_atom(scope, value) for value in as_sequence(scalars, "scalars"))
         infer.call(callee, before + outputs + after)
         scope.statements.append(ir.Kernel(outputs, callee, before, after))
         return Expr(scope.operate("tuple", outputs) if stated is out else outputs[0], scope)
@@ -222,7 +230,7 @@ def cast(value: object, target: object) -> Expr:
     """Check at run time that `value` has a type, and give the type's new symbols their values."""
     scope = Scope.current()
     with located():
-        checked = scope.cast(_atom(scope, value), _as_type(target), "cast", scope.where("cast"))
+        checked = scope.cast(_atom(scope, value), _stated_type(target), "cast", scope.where("cast"))
     return Expr(checked, scope)
 
 
@@ -239,6 +247,11 @@ def branch(condition: object, then: Callable[[], object], otherwise: Callable[[]
     """What `then()` gives if the condition is not zero at run time, or else `otherwise()`."""
     scope = Scope.current()
     with located():
+        if isinstance(condition, bool):
+            raise TypeError(
+                f"branch expects a value of the program, got Python's {condition}; `n == 2` is "
+                "decided at build time, so branch on `n - 2`, or on the result of a call"
+            )
         test = _atom(scope, condition)
         infer.condition(test)
         for code in (then, otherwise):

@@ -9,8 +9,9 @@ from pyruntime import types
 from pyruntime._bytecode import MATCH_ANY, MATCH_CONSTANT, MATCH_LOAD, MATCH_STORE, check_context
 from pyruntime.program import _ir as ir
 from pyruntime.program._writer import Writer
-from pyruntime.types._extents import Operation
-from pyruntime.types._kinds import extents_of, forget
+from pyruntime.types._base import forget
+from pyruntime.types._extents import Arithmetic
+from pyruntime.types._tensors import extents_of
 
 
 class Check(NamedTuple):
@@ -51,9 +52,9 @@ class _Checker:
                 value = write("anyrt.cast", value, str(forget(ty, ())), context)
         extents = extents_of(ty) or ()
         # Arithmetic waits, since a later value may bind its symbols.
-        self.match(value, [None if isinstance(e, Operation) else e for e in extents], context)
+        self.match(value, [None if isinstance(e, Arithmetic) else e for e in extents], context)
         self.deferred.append(
-            (value, [e if isinstance(e, Operation) else None for e in extents], context)
+            (value, [e if isinstance(e, Arithmetic) else None for e in extents], context)
         )
         return value
 

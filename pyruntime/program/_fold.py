@@ -13,16 +13,13 @@ from pyruntime._values import Array, Shape
 from pyruntime.program import _infer as infer
 from pyruntime.program import _ir as ir
 from pyruntime.program._imports import builtin
+from pyruntime.types._base import parts_of
 
-_HOST = -1
+_HOST = -1  # as the device of alloc_storage
 
 
-def _demands_writing(field: object) -> bool:
-    if isinstance(field, types.TensorType):
-        return field.writable
-    if isinstance(field, types.Type):
-        field = tuple(vars(field).values())
-    return isinstance(field, tuple) and any(map(_demands_writing, field))
+def _demands_writing(ty: types.Type) -> bool:
+    return any(isinstance(part, types.TensorType) and part.writable for part in parts_of(ty))
 
 
 def _demands(statement: ir.Statement) -> Sequence[types.Type]:
@@ -117,6 +114,6 @@ class _Folder:
         return []
 
 
-def fold(body: ir.Block, on_cpu: bool = True, make_tensors: bool = True) -> ir.Block:
+def fold(body: ir.Block, *, on_cpu: bool = True, make_tensors: bool = True) -> ir.Block:
     """Constants are read-only, so a program that writes in place must not `make_tensors`."""
     return ir.rewrite(body, _Folder(on_cpu, make_tensors).rule, {})

@@ -11,7 +11,7 @@ from pyruntime import types
 from pyruntime.program import _ir as ir
 from pyruntime.program._algebra import element_count, equal
 from pyruntime.types._extents import substitute
-from pyruntime.types._kinds import extents_of
+from pyruntime.types._tensors import extents_of
 
 # The caller's extent for each symbol of the wanted types.
 Bindings = dict[str, types.Extent | None]
@@ -119,14 +119,13 @@ def _require(what: str, atom: ir.Atom, wanted: types.Type, bound: Bindings) -> N
 
 def parameters(callee: types.FuncType, count: int) -> list[types.Type]:
     """The type that each of `count` arguments is cast to."""
-    return [*(callee.params or ()), *[callee.rest or types.AnyType()] * count][:count]
+    return [callee._parameter(index) or types.AnyType() for index in range(count)]
 
 
 def _check_count(heading: str, callee: types.FuncType, count: int) -> None:
     if callee.params is None:
         return
-    most = len(callee.params)
-    least = most - len(callee.defaults)
+    least, most = callee._required, len(callee.params)
     if count < least or (count > most and not callee.rest):
         span = f"{least} or more" if callee.rest else f"{least} to {most}" if least < most else most
         raise TypeError(f"{heading}: takes {span} argument{'s' * (span != 1)}, got {count}")
@@ -142,7 +141,7 @@ def call(callee: ir.Atom, args: Sequence[ir.Atom]) -> types.Type:
     heading = name + declared._signature_text()
     _check_count(heading, declared, len(args))
     bound: Bindings = dict.fromkeys(declared.symbols)
-    labels = [f" {label!r}" if label else "" for label in (*declared.names, *[""] * len(args))]
+    labels = [f" {name!r}" if name else "" for name in declared.names] + [""] * len(args)
     for _ in range(2):  # arithmetic may use a symbol that a later parameter binds
         for index, wanted in enumerate(parameters(declared, len(args))):
             _require(f"{heading}: argument {index + 1}{labels[index]}", args[index], wanted, bound)
@@ -244,7 +243,9 @@ def _tuple(*items: ir.Atom) -> types.Type:
 def _item(sequence: ir.Atom, index: ir.Const) -> types.Type:
     _require("indexing", sequence, types.ListType(), {})
     items = items_of(sequence.ty)
-    if index.value < 0 or (items is not None and index.value >= len(items)):
+    if items is None and index.value < 0:
+        raise IndexError(f"index {index.value} needs a known length, but {sequence.ty} has none")
+    if items is not None and not 0 <= index.value < len(items):
         raise IndexError(f"index {index.value} is outside {sequence.ty}")
     return _any_item_of(sequence.ty) if items is None else items[index.value]
 

@@ -11,7 +11,7 @@ from pyruntime import types
 from pyruntime._function import Function
 from pyruntime._tensor import Tensor
 from pyruntime._values import Array, DataType, Device, Shape
-from pyruntime.types._kinds import extents_of
+from pyruntime.types._tensors import extents_of
 
 INT = types.PrimType("int")
 

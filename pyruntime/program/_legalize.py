@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 
 from pyruntime import types
+from pyruntime._devices import shape_kernel
 from pyruntime.program import _ir as ir
 from pyruntime.program._algebra import element_count, equal
 from pyruntime.program._imports import builtin
-from pyruntime.types._kinds import extents_of
+from pyruntime.types._tensors import extents_of
 
 _BUILTINS = {"tuple": "make_tuple", "item": "tuple_getitem"}
 
@@ -31,8 +32,8 @@ def _legalize_operation(operation: ir.Operation, device_kind: str) -> list[ir.St
     target, name, args = operation.target, operation.name, operation.args
     if name == "shape_to_tensor" and (extents := ir.known_extents(args[0].ty)) is not None:
         # The CPU's kernel stands in for folding, so building needs no device.
-        on_cpu = builtin("device.cpu.shape_to_tensor")
-        kernel = dataclasses.replace(on_cpu, name=f"device.{device_kind}.shape_to_tensor")
+        on_cpu = builtin(shape_kernel("cpu"))
+        kernel = dataclasses.replace(on_cpu, name=shape_kernel(device_kind))
         return [ir.Kernel((target,), kernel, (), tuple(map(ir.scalar, extents)))]
     where = ir.const(operation.where)
     if name == "shape":

@@ -10,7 +10,7 @@ from pyruntime.program import _ir as ir
 from pyruntime.program._checks import Check, write_checks
 from pyruntime.program._writer import Writer
 
-_VM_DEVICE = 0
+_VM_DEVICE = 0  # as the device of alloc_storage
 
 
 class _Lowerer(Writer):
@@ -41,12 +41,11 @@ class _Lowerer(Writer):
                 held = value if isinstance(value, ir.Var) else self.builtin("copy", value)
                 check = Check(held, target.ty, where, "value")
                 (replaced[target],) = write_checks(self, [check], binds)
-            case ir.Branch(target, condition, then, otherwise):
-                truth = self.builtin("read_if_cond", condition)
-                arms = self.block(then, replaced), self.block(otherwise, replaced)
-                self.statements.append(ir.Branch(target, truth, *arms))
             case _:
-                raise AssertionError(f"{statement} was not legalized")
+                assert isinstance(statement, ir.Branch), "legalizing leaves no operations"
+                truth = self.builtin("read_if_cond", statement.condition)
+                arms = [self.block(arm, replaced) for arm in (statement.then, statement.otherwise)]
+                self.statements.append(ir.Branch(statement.target, truth, *arms))
         return []
 
 

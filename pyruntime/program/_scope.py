@@ -10,20 +10,21 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from pyruntime import types
+from pyruntime._values import converted
 from pyruntime.program import _infer as infer
 from pyruntime.program import _ir as ir
+from pyruntime.types._fields import as_int
 
 # The functions that one build has reached. One that is still being traced has None.
 Traced = dict[object, ir.Definition | None]
 
 _current: ContextVar[Scope] = ContextVar("scope")
+_NOT_THE_USERS = ("pyruntime.", "numpy.", "contextlib")
 
 
 def _users_line() -> tuple[str, int]:
     frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith(
-        (f"{__package__}.", "contextlib")
-    ):
+    while frame and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
         frame = frame.f_back
     return (frame.f_code.co_filename, frame.f_lineno) if frame else ("?", 0)
 
@@ -113,10 +114,11 @@ class Expr:
     def __getitem__(self, index: int) -> Expr:
         scope = Scope.current()
         with located():
-            if type(index) is not int:
+            number = as_int(index)
+            if number is None:
                 raise TypeError(f"expected an int as an index, got {index!r}")
             count = len(infer.items_of(self.ty) or ())
-            position = ir.const(index + count if -count <= index < 0 else index)
+            position = ir.const(converted(number + count if -count <= number < 0 else number))
             return Expr(scope.operate("item", [scope.read(self), position]), scope)
 
     def __iter__(self) -> Iterator[Expr]:
@@ -129,14 +131,21 @@ class Expr:
                 )
         return (self[index] for index in range(len(items)))
 
-    def __bool__(self) -> NoReturn:
+    def _refuse(self, remedy: str) -> NoReturn:
         with located():
-            raise TypeError(f"{self!r} has no value until the program runs; use branch()")
+            raise TypeError(f"{self!r} has no value until the program runs; {remedy}")
+
+    # Left to Python, each of these would succeed at build time, and mean something else.
+    def __bool__(self) -> NoReturn:
+        self._refuse("use branch()")
 
     def __eq__(self, other: object) -> NoReturn:
-        # Otherwise `if x == 0` would silently be false.
-        with located():
-            raise TypeError(f"{self!r} has no value until the program runs; call a function on it")
+        self._refuse("use call() to compare it")
+
+    def __array__(self, *args: object, **options: object) -> NoReturn:
+        self._refuse("use call() to give it to a function")
+
+    __dlpack__ = __array__  # which the runtime tries when a `Function` is called directly
 
     __hash__ = object.__hash__
 

@@ -10,7 +10,7 @@ from pyruntime._bytecode import MAKE_CONSTANT, MAKE_LOAD, MATCH_STORE
 from pyruntime._values import Array, Device, Shape
 from pyruntime.program import _ir as ir
 from pyruntime.program._imports import builtin
-from pyruntime.types._extents import Operation
+from pyruntime.types._extents import Arithmetic
 
 
 class Writer:
@@ -41,7 +41,7 @@ class Writer:
             case ir.Symbolic(value=tuple(extents)):
                 pairs = [number for extent in extents for number in self._make_pair(extent)]
                 return self.builtin("make_shape", self.heap, len(extents), *pairs)
-            case ir.Symbolic(value=Operation(sign, left, right)):
+            case ir.Symbolic(value=Arithmetic(sign, left, right)):
                 return self.builtin("anyrt.compute_extent", sign, ir.scalar(left), ir.scalar(right))
             case ir.Symbolic(value=types.Symbol() as symbol):
                 return self.builtin("make_prim_value", self.heap, MAKE_LOAD, self.slot(symbol))
@@ -56,7 +56,7 @@ class Writer:
     def slot(self, extent: types.Extent) -> int:
         """Where the heap has an extent. Arithmetic is done anew: a branch may have skipped it."""
         slot = self.slots.setdefault(extent, len(self.slots))
-        if isinstance(extent, Operation):
+        if isinstance(extent, Arithmetic):
             self.builtin("match_prim_value", ir.scalar(extent), self.heap, MATCH_STORE, slot, None)
         return slot
 

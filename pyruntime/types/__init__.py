@@ -3,29 +3,22 @@
 Types are immutable and hashable. `str` gives the text that `parse`, and C, read back.
 """
 
+from pyruntime.types._base import AnyType, Type
+from pyruntime.types._containers import DictType, ListType, TupleType, UnionType, union
 from pyruntime.types._extents import Extent, Symbol
-from pyruntime.types._kinds import (
-    AnyType,
+from pyruntime.types._functions import FuncType
+from pyruntime.types._parse import parse
+from pyruntime.types._simple import (
     BytesType,
     DeviceType,
-    DictType,
-    DTensorType,
     DTypeType,
-    FuncType,
-    ListType,
     NoneType,
     ObjectType,
     PointerType,
     PrimType,
-    ShapeType,
     StringType,
-    TensorType,
-    TupleType,
-    Type,
-    UnionType,
-    union,
 )
-from pyruntime.types._parse import parse
+from pyruntime.types._tensors import DTensorType, ShapeType, TensorType
 
 __all__ = [
     "AnyType",
@@ -51,3 +44,7 @@ __all__ = [
     "parse",
     "union",
 ]
+
+# Pickles and tracebacks then name no private module.
+for _class in (Symbol, Type, *Type.__subclasses__()):
+    _class.__module__ = __name__

@@ -5,11 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias, Union
+from typing import Any, NoReturn, TypeAlias, Union
 
+from pyruntime.types._fields import as_int
 from pyruntime.types._tree import Kind, Node, tree_of
 
-Extent: TypeAlias = Union[int, "Symbol", "Operation"]
+Extent: TypeAlias = Union[int, "Symbol", "Arithmetic"]
 
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
@@ -28,16 +29,28 @@ def _backward(sign: str) -> Callable[[Any, Any], Any]:
     return lambda self, other: combine(sign, as_extent(other, "an operand"), self)
 
 
-class _Arithmetic:
+class _Symbolic:
+    """An extent that has no value yet."""
+
     __slots__ = ()
+    __array_ufunc__ = None  # so that NumPy's integers leave `2 * n` to us
     __add__, __radd__ = _forward("+"), _backward("+")
     __sub__, __rsub__ = _forward("-"), _backward("-")
     __mul__, __rmul__ = _forward("*"), _backward("*")
     __floordiv__, __rfloordiv__ = _forward("//"), _backward("//")
     __mod__, __rmod__ = _forward("%"), _backward("%")
 
+    def _refuse(self, *_: object) -> NoReturn:
+        """Python would answer from the name, and a program would silently take one path."""
+        raise TypeError(
+            f"the extent {self} has no value yet, so it cannot be tested or compared; "
+            "a program can use branch()"
+        )
 
-class Symbol(_Arithmetic, str):
+    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+
+
+class Symbol(_Symbolic, str):
     """A named extent. It equals its name, and `+ - * // %` build larger extents from it."""
 
     __slots__ = ()
@@ -49,7 +62,9 @@ class Symbol(_Arithmetic, str):
 
 
 @dataclass(frozen=True, repr=False)
-class Operation(_Arithmetic):
+class Arithmetic(_Symbolic):
+    """One operator and its operands. `combine` makes it."""
+
     sign: str
     left: Extent
     right: Extent
@@ -60,9 +75,9 @@ class Operation(_Arithmetic):
 
     def __repr__(self) -> str:
         left, right = str(self.left), str(self.right)
-        if isinstance(self.left, Operation) and self.left._binds_tightly < self._binds_tightly:
+        if isinstance(self.left, Arithmetic) and self.left._binds_tightly < self._binds_tightly:
             left = f"({left})"
-        if isinstance(self.right, Operation) and self.right._binds_tightly <= self._binds_tightly:
+        if isinstance(self.right, Arithmetic) and self.right._binds_tightly <= self._binds_tightly:
             right = f"({right})"
         return f"{left} {self.sign} {right}"
 
@@ -77,7 +92,7 @@ def combine(sign: str, left: Extent | None, right: Extent | None) -> Extent | No
         return _OPERATORS[sign](left, right)
     if (sign, right) in (("+", 0), ("-", 0), ("*", 1), ("//", 1)):
         return left
-    return right if (sign, left) in (("+", 0), ("*", 1)) else Operation(sign, left, right)
+    return right if (sign, left) in (("+", 0), ("*", 1)) else Arithmetic(sign, left, right)
 
 
 def extent_from(tree: Any) -> Extent | None:
@@ -91,7 +106,7 @@ def extent_from(tree: Any) -> Extent | None:
 
 def as_extent(value: Any, field: str) -> Extent | None:
     """Accept an int, a symbol, an operation, the text of one, or None."""
-    if value is None or isinstance(value, Symbol | Operation):
+    if value is None or isinstance(value, Symbol | Arithmetic):
         return value
     if isinstance(value, str):
         try:
@@ -101,13 +116,13 @@ def as_extent(value: Any, field: str) -> Extent | None:
                 f"{field}: expected an extent such as 'n + 1', got {value!r}"
             ) from None
         return extent_from(extent)
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if (number := as_int(value)) is None:
         raise TypeError(f"{field}: expected an int or a symbol as an extent, got {value!r}")
-    return operator.index(value)
+    return number
 
 
-def symbols_in(extent: Extent | None) -> Iterator[Symbol]:
-    if isinstance(extent, Operation):
+def symbols_in(extent: object) -> Iterator[Symbol]:
+    if isinstance(extent, Arithmetic):
         yield from symbols_in(extent.left)
         yield from symbols_in(extent.right)
     elif isinstance(extent, Symbol):
@@ -115,7 +130,7 @@ def symbols_in(extent: Extent | None) -> Iterator[Symbol]:
 
 
 def substitute(extent: Extent | None, values: Mapping[str, Extent | None]) -> Extent | None:
-    if isinstance(extent, Operation):
+    if isinstance(extent, Arithmetic):
         return combine(
             extent.sign, substitute(extent.left, values), substitute(extent.right, values)
         )
