@@ -21,6 +21,10 @@ class Event:
     duration: int
     own: int
 
+    @property
+    def kind(self) -> str:
+        return "kernel" if self.is_kernel else "builtin"
+
 
 def profile(call: Callable[[], object]) -> tuple[int, list[Event]]:
     """Run `call`, and return how long it took and its events, timed from its start.

@@ -1,5 +1,10 @@
+"""The `anyrt` command."""
+
 import json
+import os
+import subprocess
 import sys
+from pathlib import Path
 
 import models
 import numpy as np
@@ -8,6 +13,7 @@ from foreign import foreign_plugin
 from support import Assembler, plugin, r, ret, run
 
 import pyruntime as rt
+from pyruntime import program as P
 from pyruntime.cli import main
 
 
@@ -127,6 +133,12 @@ def test_run_takes_files_in_any_order_and_byte_order_and_saves_in_order(anyrt, m
         (["echo", "{'a': [1]}"], "Map({'a': Array([1])})"),
         (["echo", "$(plain words)"], "$(plain words)"),
         (["add", "[1, 2]", "[3, 4]", "[0, 0]"], "None"),
+        (["scale", "-inf", "2"], "-inf"),
+        (["scale", "+Infinity", "-2"], "-inf"),
+        (["scale", "NaN", "2"], "nan"),
+        (["echo", "[true, null, -inf]"], "True\nNone\n-inf"),
+        (["echo", "--", "--json."], "--json."),
+        *((["echo", text], text) for text in ("{1, 2}", "{[1]: 2}", "...", "1e999", "-")),
     ],
 )
 def test_run_takes_literals(anyrt, demo, arguments, printed):
@@ -187,3 +199,195 @@ def test_nothing_is_lost_to_a_slip(anyrt, demo, tmp_path):
     assert "is one of the sources" in anyrt("build", "a.c", "-o", "./a.c", status=2)
     assert (tmp_path / "a.c").read_text() == "int kept;"
     assert "expects" in anyrt("run", demo.__fspath__(), "add", "[1e99]", "[1]", "[0]", status=1)
+
+
+def identity(ty):
+    """Save a program whose `main` returns its one argument, and give the words that name it."""
+
+    @P.function(x=ty)
+    def main(x):
+        return x
+
+    P.build(main).save("identity.vmexec")
+    return "identity.vmexec", "main"
+
+
+def tensor(dtype, *data):
+    return {"dtype": dtype, "shape": [len(data)], "data": list(data)}
+
+
+@pytest.mark.parametrize(
+    ("ty", "text", "result"),
+    [
+        ("Tensor", "[1, 2]", tensor("int64", 1, 2)),
+        ("Tensor[float32]", "[1, -inf]", tensor("float32", 1, "-inf")),
+        ("Tensor[bfloat16]", "[1, 2]", tensor("bfloat16", 1, 2)),
+        ("Tensor[complex64]", "[2j]", tensor("complex64", "2j")),
+        ("Tensor[int8] | None", "[1]", tensor("int8", 1)),
+        ("Tensor[int8] | None", "None", None),
+        ("tuple[Tensor[int8], int]", "[1], 2", [tensor("int8", 1), 2]),
+        ("list[Tensor[int8]]", "[[1]]", [tensor("int8", 1)]),
+        ("dict[str, Tensor[int8]]", "{'a': [1]}", {"a": tensor("int8", 1)}),
+        ("Any", "{1: 2, '1': 3}", [[1, 2], ["1", 3]]),
+        ("str | None", "12", "12"),
+        ("str | None", "x.npy", "x.npy"),
+        ("str | None", "None", None),
+    ],
+)
+def test_a_literal_is_read_as_its_parameter_asks(anyrt, ty, text, result):
+    assert anyrt("run", *identity(ty), text, "--json") == {"result": result}
+
+
+@pytest.mark.parametrize(
+    ("ty", "text", "message"),
+    [
+        ("Tensor[int8]", "[300]", "dtype int8, got int64"),
+        ("Tensor[int8]", "[0.5]", "dtype int8, got float64"),
+        ("Tensor[float32]", "[1j]", "dtype float32, got complex128"),
+        ("Tensor[float8_e4m3fn]", "[1e9]", "dtype float8_e4m3fn, got float64"),
+        ("Tensor[float32x4]", "[1]", "NumPy has no float32x4"),
+        ("Tensor", "[1, [2]]", "argument 1 (x: Tensor) expects a tensor"),
+        ("Tensor", "None", "argument 1 (x: Tensor) expects a tensor"),
+        ("tuple[int]", "[1, 2]", "argument 1 (x: tuple[int])"),
+        ("Any", str(2**64), "64 bits"),
+    ],
+)
+def test_a_literal_that_would_not_survive_is_refused(anyrt, ty, text, message):
+    assert message in anyrt("run", *identity(ty), text, status=1)
+
+
+@pytest.mark.parametrize(
+    ("ty", "value"), [("float", 2.5), ("bool", True), ("Shape", [2, 3]), ("Any", "text")]
+)
+def test_a_saved_result_serves_as_an_argument(anyrt, ty, value):
+    result = rt.Shape(value) if ty == "Shape" else value
+    P.build(P.function(lambda: (result, None))).save("constant.vmexec")
+    saved = anyrt("run", "constant.vmexec", "<lambda>", "-o", "OUT.NPZ", "--json")
+    assert saved == {"file": "OUT.NPZ", "arrays": 1}
+    assert anyrt("run", *identity(ty), "OUT.NPZ", "--json") == {"result": value}
+
+
+@pytest.mark.parametrize(
+    ("ty", "text", "what"),
+    [("Any", "{1: 2}", "a Map"), ("Tensor[bfloat16]", "[1]", "of dtype bfloat16")],
+)
+def test_a_result_that_a_file_would_garble_is_not_saved(anyrt, ty, text, what):
+    printed = anyrt("run", *identity(ty), text, "-o", "out.npz", status=1)
+    assert f"cannot hold result 0, {what}" in printed
+    assert not Path("out.npz").exists()
+
+
+def test_an_archive_with_a_misspelt_name_is_not_taken_in_stored_order(anyrt, model):
+    np.savez("typo.npz", hh=np.zeros((1, 16), "f"), x=np.ones((1, 16), "f"))
+    printed = anyrt("run", model, "main", "typo.npz", status=1)
+    assert "cannot read 'typo.npz': expected arrays named x, h, got hh, x" in printed
+
+
+def test_a_file_that_cannot_be_used_is_named(anyrt, demo):
+    np.save("dates.npy", np.zeros(1, "datetime64[s]"))
+    np.savez_compressed("damaged.npz", np.arange(1000))
+    content = Path("damaged.npz").read_bytes()
+    Path("damaged.npz").write_bytes(content[:60] + b"\xff" * 40 + content[100:])
+    for name in ("dates.npy", "damaged.npz"):
+        assert f"cannot read '{name}': " in anyrt("run", os.fspath(demo), "echo", name, status=1)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run -x", "there is no option -x"),
+        ("run --js", "there is no option --js"),
+        ("run --device moon", "expected a device such as 'cpu' or 'cuda:0', got 'moon'"),
+        ("run --library model.so", "--library is for a program"),
+        ("bench --seconds nan", "seconds above 0, got 'nan'"),
+        ("bench --seconds 0", "seconds above 0, got '0'"),
+        ("bench --runs 0", "a count of 1 or more, got '0'"),
+        ("bench --runs 1 --seconds 2", "not allowed with"),
+        ("bench --dim =3", "expected NAME=SIZE such as n=4, got '=3'"),
+        ("bench 1 2 --dim n=3", "when no arguments are given"),
+    ],
+)
+def test_wrong_usage_says_what_was_expected(anyrt, demo, words, message):
+    command, *options = words.split()
+    assert message in anyrt(command, os.fspath(demo), "scale", *options, status=2)
+
+
+def test_bench_makes_a_value_of_each_kind(anyrt, register):
+    seen = []
+    register("test.see", seen.append)
+    ty = "tuple[bool, int, float, str, None, int | str, Shape[(n, 2)], Tensor[(n,), int8]]"
+    P.build(P.function(lambda x: P.call("test.see", x), x=ty)).save("see.vmexec")
+    assert "3 calls" in anyrt("bench", "see.vmexec", "<lambda>", "--dim", "n=4", "--runs", "3")
+    *plain, integers = seen[0]
+    assert plain == [True, 1, 1.0, "text", None, 1, (4, 2)]
+    np.testing.assert_array_equal(integers, np.zeros(4, "int8"), strict=True)
+
+
+def test_bench_asks_for_a_size_that_gives_a_shape(anyrt):
+    function = identity("Tensor[(n, n - 4), bfloat16]")
+    assert "cannot make inputs for n=1" in anyrt("bench", *function, status=2)
+    assert anyrt("bench", *function, "--dim", "n=5", "--runs", "2", "--json")["runs"] == 2
+
+
+def test_a_profile_counts_a_call_inside_another_once(anyrt, register):
+    inner = rt.VirtualMachine(rt.load(identity("str")[0]))["main"]
+    register("test.outer", lambda: [inner("text") for _ in range(200)][-1])
+    P.build(P.function(lambda: P.call("test.outer"))).save("outer.vmexec")
+    words = "bench", "outer.vmexec", "<lambda>", "--runs", "1", "--profile"
+    rows = {row["name"]: row for row in anyrt(*words, "--trace", "t.json", "--json")["profile"]}
+    assert rows["vm.builtin.check_string_info"]["calls"] == 200
+    outer = json.loads(Path("t.json").read_text())["traceEvents"][1]
+    assert sum(row["us"] for row in rows.values()) == pytest.approx(outer["dur"])
+    assert "1 x  builtin test.outer" in anyrt(*words)
+
+
+def test_a_plugins_function_has_no_profile(anyrt, demo):
+    printed = anyrt("bench", os.fspath(demo), "scale", "-inf", "2", "--runs", "1", "--profile")
+    assert "no profile: the function runs no bytecode" in printed
+
+
+def test_check_names_the_library_that_provides_an_import(anyrt, model):
+    library = rt.load(model)
+    step = rt.VirtualMachine(library)["main"]
+
+    @P.function(x="Tensor[(1, 16), float32]")
+    def main(x):
+        return P.call(step, x, x), P.call(library["multiply"], x, x, x), P.call("add", x, x, x)
+
+    P.build(main).save("caller.vmexec")
+    names = ["tiny_rnn::main", "tiny_rnn::multiply", "add"]
+    assert anyrt("check", "caller.vmexec", "--json", status=1)["missing"] == names
+    found = anyrt("check", "caller.vmexec", "--library", model, "--json")["imports"]
+    assert [found[name] for name in names] == [str(model.resolve())] * 3
+
+
+def test_check_and_inspect_say_what_they_cannot_see(anyrt, demo):
+    compiled = models.compiled("tiny_rnn_compiled")
+    assert "known only at run time" in anyrt("check", compiled)
+    assert "main is machine code" in anyrt("inspect", compiled)
+    assert "holds no bytecode" in anyrt("inspect", os.fspath(demo), "--disassemble")
+    assert "will run on a host with no Python" in anyrt("check", os.fspath(demo))
+
+
+def test_config_and_build_make_a_plugin(anyrt):
+    source = Path(__file__).with_name("plugins") / "plain.c"
+    cflags, libs = anyrt("config", "--cflags").split(), anyrt("config", "--libs").split()
+    assert anyrt("config", "--libs", "--cflags").split() == cflags + libs
+    run("cc", "-shared", "-fPIC", *cflags, source, *libs, "-o", "by_hand.so")
+    assert anyrt("build", source, "-o", "built.so", "--flags=-O0 -DUNUSED") == "built.so\n"
+    for library in ("by_hand.so", "built.so"):
+        assert "plain.twice(x: int) -> int" in anyrt("inspect", library)
+    assert "cannot split --flags" in anyrt("build", source, "--flags='", status=2)
+
+
+def test_ctrl_c_is_status_130(anyrt, demo):
+    assert anyrt("run", os.fspath(demo), "fail", "KeyboardInterrupt", "stop", status=130) == ""
+
+
+def test_a_reader_that_has_gone_is_no_error(demo):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "pyruntime", "inspect", os.fspath(demo)]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, timeout=60, check=False)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -25,12 +25,20 @@ def add_command(
         description=f"{summary[0].upper()}{summary[1:]}.",
         epilog=f"example:\n  {example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # or a new option could break a script
     )
     parser.set_defaults(run=run)
     return parser
 
 
-def add_file_options(parser: argparse.ArgumentParser, runs: bool) -> None:
+def _device(text: str) -> rt.Device:
+    try:
+        return rt.Device(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def add_file_options(parser: argparse.ArgumentParser, *, runs: bool) -> None:
     """`runs` says that the command links the file, and so needs a device and libraries."""
     parser.add_argument("file", type=Path, help="a plugin, a compiled model or a saved program")
     parser.add_argument(
@@ -44,7 +52,7 @@ def add_file_options(parser: argparse.ArgumentParser, runs: bool) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     if not runs:
         return
-    parser.add_argument("--device", default="cpu", type=rt.Device, help="such as cuda:0")
+    parser.add_argument("--device", default="cpu", type=_device, help="such as cuda:0")
     parser.add_argument(
         "--library",
         action="append",
@@ -55,13 +63,20 @@ def add_file_options(parser: argparse.ArgumentParser, runs: bool) -> None:
     )
 
 
+def load_file(options: argparse.Namespace) -> rt.Module:
+    module: rt.Module = rt.load(options.file)
+    if options.library and not isinstance(module, rt.Executable):
+        raise UsageError(f"--library is for a program, and {str(options.file)!r} holds no bytecode")
+    return module
+
+
 def link(module: rt.Module, options: argparse.Namespace) -> rt.VirtualMachine:
-    return rt.VirtualMachine(module, options.device, map(rt.load, options.library))
+    return rt.VirtualMachine(module, options.device, libraries=map(rt.load, options.library))
 
 
 def find_function(options: argparse.Namespace) -> rt.Function:
     """A function of the file's executable, of the file itself, or one that it registers."""
-    module, name = rt.load(options.file), options.function
+    module, name = load_file(options), options.function
     if isinstance(module, rt.Executable) and (name in module._code.functions or name not in module):
         return link(module, options)[name]
     if name in module._facts.global_names:

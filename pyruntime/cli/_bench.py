@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import sys
 import time
 from collections import Counter
@@ -15,55 +16,69 @@ import pyruntime as rt
 from pyruntime import types
 from pyruntime._files import replacing
 from pyruntime._profile import Event, profile
-from pyruntime.cli.arguments import add_call_options, on_device, read_arguments
-from pyruntime.cli.common import UsageError, add_command, add_file_options, emit, find_function
+from pyruntime.cli._arguments import (
+    add_call_options,
+    literal,
+    numpy_dtype,
+    on_device,
+    read_arguments,
+)
+from pyruntime.cli._common import UsageError, add_command, add_file_options, emit, find_function
+from pyruntime.types._tensors import extents_of
 
-_MOST_RUNS = 1_000_000
+_FEWEST_RUNS, _MOST_RUNS = 5, 1_000_000
 
 
 def _example(wanted: types.Type, name: str) -> Any:
-    """A value of a type that has no symbols left. Integers are 0, which is valid as an index."""
+    """A value of a type that has no symbols left. Integer tensors hold 0, a valid index."""
     import numpy as np
 
-    if isinstance(wanted, types.TupleType):
-        return [_example(field, name) for field in wanted.fields]
-    if isinstance(wanted, types.PrimType):
-        return {"b": True, "f": 1.0}.get(wanted.dtype[0], 1)
-    if isinstance(wanted, types.StringType):
-        return "text"
-    extents: Any = getattr(wanted, "shape", None) or getattr(wanted, "values", None)
-    extents = () if getattr(wanted, "ndim", -1) == 0 else extents
-    if extents is None or None in extents:
-        raise UsageError(f"cannot make {name!r} from its type, {wanted}; give the arguments")
-    if not isinstance(wanted, types.TensorType):
-        return rt.Shape(extents)
-    dtype = np.dtype(str(wanted.dtype or "float32"))
-    if dtype.kind != "f":
-        return np.zeros(extents, dtype)
-    return np.random.default_rng(0).standard_normal(extents).astype(dtype)
+    extents: Any = extents_of(wanted)
+    known = extents is not None and None not in extents
+    match wanted:
+        case types.TupleType():
+            return [_example(field, name) for field in wanted.fields]
+        case types.UnionType():
+            return _example(wanted.members[0], name)
+        case types.PrimType():
+            return {"b": True, "f": 1.0}.get(wanted.dtype[0], 1)
+        case types.StringType():
+            return "text"
+        case types.NoneType():
+            return None
+        case types.ShapeType() if known:
+            return rt.Shape(extents)
+        case types.TensorType() if known:
+            dtype = wanted.dtype or "float32"
+            fill = np.random.default_rng(0).standard_normal if "float" in dtype else np.zeros
+            return fill(extents).astype(numpy_dtype(dtype))
+    raise UsageError(f"cannot make {name!r} from its type, {wanted}; give the arguments")
 
 
-def _make_arguments(function: rt.Function, sizes: dict[str, int]) -> list[Any]:
+def _make_arguments(function: rt.Function, given: dict[str, int]) -> list[Any]:
     declared = function.type
-    if declared.params is None:
-        return []
-    if unknown := sizes.keys() - set(declared.symbols):
-        known = ", ".join(declared.symbols) or "none"
-        raise UsageError(f"{function!r} has no symbol {min(unknown)!r}; its symbols are: {known}")
-    declared = declared.substitute(dict.fromkeys(declared.symbols, 1) | sizes)
-    required = (declared.params or ())[: len(declared.names) - len(declared.defaults)]
-    return [_example(param, name) for param, name in zip(required, declared.names, strict=False)]
+    sizes = dict.fromkeys(map(str, declared.symbols), 1)
+    for name in sorted(given.keys() - sizes.keys()):
+        known = ", ".join(sizes) or "none"
+        raise UsageError(f"{function._heading} has no symbol {name!r}; its symbols are: {known}")
+    sizes |= given
+    try:
+        params = [p.substitute(sizes) for p in (declared.params or ())[: declared._required]]
+    except ValueError as error:
+        shown = ", ".join(f"{name}={size}" for name, size in sizes.items())
+        raise UsageError(f"cannot make inputs for {shown} ({error}); use --dim") from None
+    return list(map(_example, params, declared.names))
 
 
 def _latencies(call: Callable[[], object], options: argparse.Namespace) -> list[int]:
     from tqdm import tqdm
 
-    started = time.perf_counter()
-    call()  # the first call fills caches
-    call()
-    estimate = (time.perf_counter() - started) / 2
-    runs = options.runs or max(5, min(_MOST_RUNS, int(options.seconds / estimate)))
     samples, clock = [], time.perf_counter_ns
+    call()  # the first call fills caches
+    start = clock()
+    call()
+    affordable = options.seconds * 1e9 / max(clock() - start, 1)
+    runs = options.runs or int(max(_FEWEST_RUNS, min(_MOST_RUNS, affordable)))
     for _ in tqdm(range(runs), unit="call", leave=False, file=sys.stderr, disable=None):
         start = clock()
         call()
@@ -72,26 +87,26 @@ def _latencies(call: Callable[[], object], options: argparse.Namespace) -> list[
 
 
 def _summarise(total: int, events: list[Event]) -> list[dict[str, Any]]:
-    calls, nanoseconds = Counter[tuple[str, bool]](), Counter[tuple[str, bool]]()
+    calls, nanoseconds = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for event in events:
-        calls[event.name, event.is_kernel] += 1
-        nanoseconds[event.name, event.is_kernel] += event.own
+        calls[event.name, event.kind] += 1
+        nanoseconds[event.name, event.kind] += event.own
     return [
         {
             "name": name,
-            "kind": "kernel" if is_kernel else "builtin",
-            "calls": calls[name, is_kernel],
+            "kind": kind,
+            "calls": calls[name, kind],
             "us": spent / 1000,
             "share": spent / total,
         }
-        for (name, is_kernel), spent in nanoseconds.most_common()
+        for (name, kind), spent in nanoseconds.most_common()
     ]
 
 
 def _write_trace(path: Path, name: str, total: int, events: list[Event]) -> None:
     """Chrome's trace format, which Perfetto opens."""
     spans = [(name, "call", 0, total)]
-    spans += [(e.name, "kernel" if e.is_kernel else "builtin", e.start, e.duration) for e in events]
+    spans += [(e.name, e.kind, e.start, e.duration) for e in events]
     trace = [
         {
             "name": label,
@@ -122,7 +137,10 @@ def _bench(options: argparse.Namespace) -> int:
     if options.arguments and options.dim:
         raise UsageError("--dim sizes the inputs that are made when no arguments are given")
     function = find_function(options)
-    given = read_arguments(function, options) or _make_arguments(function, dict(options.dim))
+    if options.arguments:
+        given = read_arguments(function.type, options.arguments)
+    else:
+        given = _make_arguments(function, dict(options.dim))
     arguments = on_device(given, options.device)
 
     def call() -> object:
@@ -144,7 +162,7 @@ def _bench(options: argparse.Namespace) -> int:
 
 def _dimension(text: str) -> tuple[str, int]:
     name, _, size = text.partition("=")
-    if not size.isdecimal():
+    if not name or not size.isdecimal():
         raise argparse.ArgumentTypeError(f"expected NAME=SIZE such as n=4, got {text!r}")
     return name, int(size)
 
@@ -153,6 +171,13 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a count of 1 or more, got {text!r}")
     return int(text)
+
+
+def _seconds(text: str) -> float:
+    seconds = literal(text)
+    if type(seconds) not in (int, float) or not 0 < seconds < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, got {text!r}")
+    return float(seconds)
 
 
 def add_commands(commands: Any) -> None:
@@ -168,10 +193,11 @@ def add_commands(commands: Any) -> None:
         metavar="NAME=SIZE",
         help="a symbol's value in the inputs that are made; 1 by default",
     )
-    parser.add_argument(
-        "--seconds", type=float, default=1.0, help="about how long to run; 1 by default"
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument(
+        "--seconds", type=_seconds, default=1.0, help="about how long to run; 1 by default"
     )
-    parser.add_argument("--runs", type=_count, help="how many calls to make, instead")
+    length.add_argument("--runs", type=_count, help="how many calls to make, instead")
     parser.add_argument(
         "--profile", action="store_true", help="show the time in each kernel and builtin"
     )

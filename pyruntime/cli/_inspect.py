@@ -12,7 +12,7 @@ from pyruntime._binding import bridge, lib, new_value
 from pyruntime._bytecode import COMPILED, show_constant
 from pyruntime._devices import provide
 from pyruntime._recover import recover_type
-from pyruntime.cli.common import add_command, add_file_options, emit
+from pyruntime.cli._common import add_command, add_file_options, emit
 from pyruntime.types._parse import from_tree
 
 
@@ -52,7 +52,7 @@ def _device_code(module: rt.Module) -> Iterator[dict[str, Any]]:
         yield {"kind": kind, "bytes": size, "kernels": kernels}
 
 
-def describe(module: rt.Module) -> dict[str, Any]:
+def _describe(module: rt.Module) -> dict[str, Any]:
     facts = module._facts
     kinds = (
         ("plugin", facts.is_plugin),
@@ -111,7 +111,7 @@ def _text(report: dict[str, Any]) -> str:
 
 def _inspect(options: argparse.Namespace) -> int:
     module = _module.read(options.file)
-    report = describe(module)
+    report = _describe(module)
     if options.disassemble and isinstance(module, rt.Executable):
         report["disassembly"] = module.disassemble()
     elif options.disassemble:

@@ -10,8 +10,8 @@ from typing import Any
 
 import pyruntime as rt
 from pyruntime._files import replacing
-from pyruntime.cli.arguments import add_call_options, on_device, read_arguments
-from pyruntime.cli.common import UsageError, add_command, add_file_options, emit, find_function
+from pyruntime.cli._arguments import add_call_options, on_device, read_arguments
+from pyruntime.cli._common import UsageError, add_command, add_file_options, emit, find_function
 
 
 def _flatten(value: Any) -> Iterator[Any]:
@@ -30,7 +30,10 @@ def _as_data(value: Any) -> Any:
     if isinstance(value, rt.Array | list | tuple):
         return [_as_data(item) for item in value]
     if isinstance(value, rt.Map):
-        return {str(key): _as_data(item) for key, item in value.items()}
+        pairs = value._pairs()
+        if all(isinstance(key, str) for key, _ in pairs):
+            return {key: _as_data(item) for key, item in pairs}
+        return _as_data(pairs)  # as text, 1 and "1" would merge
     finite = isinstance(value, float) and math.isfinite(value)  # JSON has no NaN
     return value if finite or value is None or isinstance(value, int | str) else repr(value)
 
@@ -38,20 +41,23 @@ def _as_data(value: Any) -> Any:
 def _save(results: list[Any], path: Path) -> None:
     import numpy as np
 
-    arrays = [np.asarray(result) for result in results]
-    for index, array in enumerate(arrays):
-        if array.dtype.kind not in "biufcSU" or array.dtype.isbuiltin == 2:
-            what = getattr(results[index], "dtype", type(results[index]).__name__)
-            raise TypeError(f"result {index} is a {what}, which a .npz file cannot hold")
+    arrays = []
+    for index, result in enumerate(results):
+        if not isinstance(result, rt.Tensor | rt.Shape | int | float | str):
+            raise TypeError(f"a .npz file cannot hold result {index}, a {type(result).__name__}")
+        arrays.append(np.asarray(result, np.int64 if isinstance(result, rt.Shape) else None))
+        if arrays[-1].dtype.isbuiltin == 2:  # one of ml_dtypes, which would be saved as raw bytes
+            raise TypeError(f"a .npz file cannot hold result {index}, of dtype {arrays[-1].dtype}")
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, *arrays)
 
 
 def _run(options: argparse.Namespace) -> int:
-    if options.output and options.output.suffix != ".npz":
+    if options.output and options.output.suffix.lower() != ".npz":
         raise UsageError(f"expected a .npz file after -o, got {str(options.output)!r}")
     function = find_function(options)
-    result = function(*on_device(read_arguments(function, options), options.device))
+    arguments = read_arguments(function.type, options.arguments)
+    result = function(*on_device(arguments, options.device))
     if options.output:
         results = list(_flatten(result))
         _save(results, options.output)

@@ -8,23 +8,27 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from pyruntime import _build
+from pyruntime._build import build, compile_flags, link_flags
 from pyruntime._files import replacing
-from pyruntime.cli.common import UsageError, add_command
+from pyruntime.cli._common import UsageError, add_command
 
 
 def _config(options: argparse.Namespace) -> int:
     if not options.cflags and not options.libs:
         raise UsageError("expected --cflags, --libs or both")
-    flags = _build.compile_flags() if options.cflags else []
-    print(shlex.join(flags + (_build.link_flags() if options.libs else [])))
+    flags = compile_flags() if options.cflags else []
+    print(shlex.join(flags + (link_flags() if options.libs else [])))
     return 0
 
 
 def _build_plugin(options: argparse.Namespace) -> int:
     if options.output and options.output.resolve() in map(Path.resolve, options.sources):
         raise UsageError(f"the output {str(options.output)!r} is one of the sources")
-    library = _build.build(*options.sources, flags=shlex.split(options.flags))
+    try:
+        flags = shlex.split(options.flags)
+    except ValueError as error:
+        raise UsageError(f"cannot split --flags {options.flags!r}: {error}") from None
+    library = build(*options.sources, flags=flags)
     if options.output:
         with replacing(options.output) as scratch:
             shutil.copy(library, scratch)
@@ -50,4 +54,6 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="copy it out of the cache"
     )
-    parser.add_argument("--flags", default="", help="more flags for the compiler")
+    parser.add_argument(
+        "--flags", default="", help="more flags for the compiler; write --flags=..."
+    )

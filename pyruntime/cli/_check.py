@@ -8,7 +8,7 @@ from typing import Any
 
 import pyruntime as rt
 from pyruntime._bytecode import COMPILED
-from pyruntime.cli.common import add_command, add_file_options, emit, link
+from pyruntime.cli._common import add_command, add_file_options, emit, link, load_file
 
 
 def _provider(name: str, executable: rt.Executable, libraries: list[rt.Module]) -> str | None:
@@ -37,10 +37,11 @@ def _link_without_python(executable: rt.Executable, options: argparse.Namespace)
 
 
 def _report(options: argparse.Namespace) -> dict[str, Any]:
-    module = rt.load(options.file)
-    report: dict[str, Any] = {"file": module._facts.path, "imports": {}, "missing": [], "notes": []}
+    module = load_file(options)
+    report: dict[str, Any] = {"file": module._facts.path, "ok": True, "error": None}
+    report |= {"imports": {}, "missing": [], "notes": []}
     if not isinstance(module, rt.Executable):
-        return report | {"ok": True, "error": None}
+        return report
     libraries = [rt.load(path) for path in options.library]
     report["imports"] = {name: _provider(name, module, libraries) for name in module.imports}
     if any(routine.kind == COMPILED for routine in module._code.routines):
@@ -48,13 +49,9 @@ def _report(options: argparse.Namespace) -> dict[str, Any]:
     try:
         _link_without_python(module, options)
     except RuntimeError as error:
-        missing = getattr(error, "missing", [])
-        return report | {
-            "ok": False,
-            "missing": missing,
-            "error": f"{type(error).__name__}: {error}",
-        }
-    return report | {"ok": True, "error": None}
+        report |= {"ok": False, "error": f"{type(error).__name__}: {error}"}
+        report["missing"] = getattr(error, "missing", [])
+    return report
 
 
 def _text(report: dict[str, Any]) -> str:
