@@ -19,6 +19,7 @@ from pyruntime._kept import kept
 from pyruntime._registry import cast
 from pyruntime._tensor import Tensor
 from pyruntime.types import DTensorType, TensorType
+from pyruntime.types._fields import as_sequence, naming
 
 try:
     import cloudpickle
@@ -28,7 +29,7 @@ except ImportError as error:
 
 __all__ = ["DTensor", "parallel", "split"]
 
-Array = npt.NDArray[Any]
+_Array = npt.NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,22 @@ class DTensor:
     parts: tuple[Future, ...]
 
     def __post_init__(self) -> None:
+        vars(self)["parts"] = as_sequence(self.parts, "parts")
+        for part in self.parts:
+            if not isinstance(part, Future):
+                raise TypeError(f"parts: expected Dask futures, got {type(part).__name__}")
         mesh, count = _checked(self.type, "type").mesh, len(self.parts)
         if count != math.prod(mesh):
             raise ValueError(f"parts: expected one for each place in mesh {mesh}, got {count}")
 
-    def gather(self) -> Array:
+    def gather(self) -> _Array:
         """Wait for the parts and join them on the CPU, or raise the error of one that failed."""
         client, placement = self.parts[0].client, self.type.placement
         first_replica = tuple(slice(1 if axis is None else None) for axis in placement)
         places = np.arange(len(self.parts)).reshape(self.type.mesh)[first_replica]
-        fetches = [client.submit(_on_host, self.parts[place]) for place in places.flat]
+        fetches = [
+            client.submit(_on_host, self.parts[place], f"part {place}") for place in places.flat
+        ]
         arrays = client.gather(fetches)
         for size, axis in reversed(list(zip(places.shape, placement, strict=True))):
             if axis is not None:
@@ -58,8 +65,9 @@ class DTensor:
 
 def split(client: Client, array: object, type: DTensorType) -> DTensor:
     """Spread `array` over the workers as `type` places it. Shards differ by at most one in size."""
+    _check_client(client)
     _checked(type, "type")
-    parts = [_matching(_on_host(array), type, "array").copy()]
+    parts = [_matching(_on_host(array, "array"), type, "array").copy()]
     for size, axis in zip(type.mesh, type.placement, strict=True):
         parts = [
             part
@@ -82,12 +90,12 @@ def parallel(
     Other arguments go whole to every place. The result is a `DTensor` of the type `returns`, or a
     tuple of them if that is a sequence. `function` is sent to each worker once.
     """
+    _check_client(client)
     if not callable(function):
         raise TypeError(f"function: expected a callable, got {type(function).__name__}")
     several = isinstance(returns, list | tuple)
     types = [
-        _checked(t, "returns")
-        for t in (returns if isinstance(returns, list | tuple) else [returns])
+        _checked(t, "returns") for t in (as_sequence(returns, "returns") if several else [returns])
     ]
     if not types:
         raise ValueError("returns: expected at least one type, got none")
@@ -117,6 +125,11 @@ def parallel(
     return run
 
 
+def _check_client(client: object) -> None:
+    if not isinstance(client, Client):
+        raise TypeError(f"client: expected a distributed.Client, got {type(client).__name__}")
+
+
 def _checked(value: object, name: str) -> DTensorType:
     if not isinstance(value, DTensorType):
         raise TypeError(f"{name}: expected a DTensorType, got {value!r}")
@@ -139,20 +152,18 @@ def _places(client: Client) -> Iterator[dict[str, Any]]:
         yield {"workers": worker, "allow_other_workers": worker is not None, "pure": False}
 
 
-def _matching(array: Array, expected: DTensorType, name: str) -> Array:
+def _matching(array: _Array, expected: DTensorType, name: str) -> _Array:
     """The type's device is that of the parts, and says nothing of the whole."""
     tensor = expected.tensor
-    try:
+    with naming(name):
         cast(array, TensorType(tensor.shape, tensor.dtype, tensor.ndim))
-    except TypeError as error:
-        raise TypeError(f"{name}: {error}") from None
     for axis in expected.placement:
         if axis is not None and axis >= array.ndim:
             raise ValueError(f"{name}: expected an axis {axis} to split, got shape {array.shape}")
     return array
 
 
-def _join(arrays: Sequence[Array], axis: int) -> Array:
+def _join(arrays: Sequence[_Array], axis: int) -> _Array:
     layouts = {(a.dtype, a.ndim > axis, a.shape[:axis], a.shape[axis + 1 :]) for a in arrays}
     if len(layouts) > 1 or arrays[0].ndim <= axis:
         found = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
@@ -160,12 +171,13 @@ def _join(arrays: Sequence[Array], axis: int) -> Array:
     return np.concatenate(arrays, axis)
 
 
-def _on_host(part: object) -> Array:
+def _on_host(part: object, name: str) -> _Array:
     is_number = isinstance(part, np.generic | int | float)
-    return np.asarray(part if is_number else Tensor(part).to("cpu"))
+    with naming(name):
+        return np.asarray(part if is_number else Tensor(part).to("cpu"))
 
 
-def _on_device(part: Array, device: str | None) -> object:
+def _on_device(part: _Array, device: str | None) -> object:
     return _as_part(Tensor(part).to(device or "cpu"))
 
 

@@ -186,6 +186,21 @@ def test_mistakes_are_named(client):
         ValueError, match=r"parts: expected one for each place in mesh \(3,\), got 2"
     ):
         DTensor(ROWS, rows.parts[:2])
+    with pytest.raises(TypeError, match="parts: expected Dask futures, got ndarray"):
+        DTensor(ROWS, [np.zeros(1)] * 3)
+    with pytest.raises(TypeError, match="array: expected an array or a buffer, got list"):
+        split(client, [1, 2, 3], ROWS)
+    with pytest.raises(TypeError, match=r"part \d: expected an array or a buffer, got str"):
+        parallel(client, str, ROWS)(rows).gather()
+    for misuse in (lambda: split(None, np.zeros(3), ROWS), lambda: parallel(None, abs, ROWS)):
+        with pytest.raises(
+            TypeError, match=r"client: expected a distributed\.Client, got NoneType"
+        ):
+            misuse()
+    with pytest.raises(TypeError, match="function: expected a callable, got str"):
+        parallel(client, "abs", ROWS)
+    with pytest.raises(ValueError, match="returns: expected at least one type"):
+        parallel(client, abs, [])
 
 
 def test_without_dask_the_error_names_the_extra():

@@ -65,6 +65,22 @@ def test_tvms_executables_disassemble():
     assert "machine code" in rt.load(models.compiled("tiny_rnn_compiled")).disassemble()
 
 
+def test_a_disassembly_shows_jumps_and_function_values():
+    @P.function
+    def main(flag):
+        return P.branch(flag, lambda: main, lambda: None)
+
+    assert P.build(main).disassemble().partition("function ")[2].splitlines() == [
+        "main(%0 flag):",
+        "     0  %1 = vm.builtin.read_if_cond(%0)",
+        "     1  unless %1 goto 4",
+        "     2  %2 = vm.builtin.copy(@main)",
+        "     3  goto 5",
+        "     4  %2 = vm.builtin.copy(void)",
+        "     5  return %2",
+    ]
+
+
 @pytest.fixture(scope="module")
 def pipeline(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pipeline")
@@ -98,3 +114,9 @@ def test_the_c_host_agrees_with_silero_called_from_numpy(pipeline):
 def test_the_saved_pipeline_holds_neither_machine_code_nor_weights(pipeline):
     assert (pipeline / "detect.vmexec").stat().st_size < 8192
     assert {"audio.frame", "silero::main"} <= set(rt.load(pipeline / "detect.vmexec").imports)
+
+
+@pytest.mark.parametrize("threshold", ["", "0,5", "nan", "50"])
+def test_the_c_host_refuses_a_threshold_that_is_no_probability(pipeline, threshold):
+    done = run(pipeline / "host", threshold, cwd=pipeline, input="", status=2)
+    assert "THRESHOLD from 0 to 1" in done.stderr

@@ -55,8 +55,8 @@ static int detect(AnyrtFunction *step, double threshold) {
 int main(int argc, char **argv) {
   char *rest = "";
   double threshold = argc > 1 ? strtod(argv[1], &rest) : 0.5;
-  if (argc > 2 || *rest) {
-    fprintf(stderr, "usage: %s [THRESHOLD] < samples\n", argv[0]);
+  if (argc > 2 || *rest || (argc > 1 && rest == argv[1]) || !(threshold >= 0 && threshold <= 1)) {
+    fprintf(stderr, "usage: %s [THRESHOLD from 0 to 1] < samples\n", argv[0]);
     return 2;
   }
   AnyrtFunction *step = NULL;
