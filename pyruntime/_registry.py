@@ -70,13 +70,9 @@ def owner(name: str) -> str:
 
 
 def _as_type(target: object) -> Type:
-    from pyruntime import types
-    from pyruntime._signatures import type_of
+    from pyruntime._annotations import as_type
 
-    found = types.parse(target) if isinstance(target, str) else type_of(target)
-    if isinstance(found, types.AnyType) and target not in (found, "Any", Any, object):
-        raise TypeError(f"expected a type, its text or an annotation such as int, got {target!r}")
-    return found
+    return as_type(target)
 
 
 def try_cast(value: object, target: object) -> bool:

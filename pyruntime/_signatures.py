@@ -12,8 +12,6 @@ from typing import Any
 from pyruntime import types
 from pyruntime._annotations import Converter, meaning_of, or_none, resolve, same, type_of
 
-__all__ = ["adapt", "python_signature", "type_of", "unadapted", "without_keywords"]
-
 Parameter = inspect.Parameter
 
 # How a signature shows the types that Python has a word for.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyruntime._binding import check, ffi, lib, native, new_object, pointer_to
 from pyruntime._devices import provide
-from pyruntime._values import DataType, Device, Shape, name_of
+from pyruntime._values import DataType, Device, Shape, name_of, numpy_dtype
 
 if TYPE_CHECKING:
     import numpy as np
@@ -80,16 +80,9 @@ class Tensor(native.Tensor):
 
     def _numpy_dtype(self) -> np.dtype[Any]:
         """Find the dtype that NumPy itself lacks, for `numpy`."""
-        import numpy as np
-
         if self._dl.device.device_type != lib.kDLCPU:
             raise TypeError(f"a tensor on {self.device} has no NumPy view; use .to('cpu') first")
-        try:
-            import ml_dtypes
-
-            return np.dtype(getattr(ml_dtypes, self.dtype))  # type: ignore[no-any-return]
-        except (ImportError, AttributeError) as error:
-            raise TypeError(f"NumPy has no {self.dtype}, and no ml_dtypes provides it") from error
+        return numpy_dtype(self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
         view = self.numpy()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from pyruntime._binding import (
     address_of,
@@ -19,6 +19,9 @@ from pyruntime._binding import (
     pointer_to,
     value_in,
 )
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 @cache
@@ -70,6 +73,21 @@ class DataType(str):
     @property
     def _bits(self) -> int:
         return _parse_name("dtype", str(self))[0]
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """NumPy's dtype for one of ours. What NumPy itself lacks comes from ml_dtypes."""
+    import numpy as np
+
+    # NumPy's float128 is the processor's long double, which need not be DLPack's.
+    if np.sctypeDict.get(name) not in (None, np.void, np.longdouble, np.clongdouble):
+        return np.dtype(str(name))
+    try:
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, name))  # type: ignore[no-any-return]
+    except (ImportError, AttributeError) as error:
+        raise TypeError(f"NumPy has no {name}, and no ml_dtypes provides it") from error
 
 
 class Device(str):

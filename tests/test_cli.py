@@ -245,6 +245,7 @@ def test_a_literal_is_read_as_its_parameter_asks(anyrt, ty, text, result):
         ("Tensor[int8]", "[0.5]", "dtype int8, got float64"),
         ("Tensor[float32]", "[1j]", "dtype float32, got complex128"),
         ("Tensor[float8_e4m3fn]", "[1e9]", "dtype float8_e4m3fn, got float64"),
+        ("Tensor[float128]", "[1]", "NumPy has no float128"),
         ("Tensor[float32x4]", "[1]", "NumPy has no float32x4"),
         ("Tensor", "[1, [2]]", "argument 1 (x: Tensor) expects a tensor"),
         ("Tensor", "None", "argument 1 (x: Tensor) expects a tensor"),
@@ -359,6 +360,17 @@ def test_check_names_the_library_that_provides_an_import(anyrt, model):
     assert anyrt("check", "caller.vmexec", "--json", status=1)["missing"] == names
     found = anyrt("check", "caller.vmexec", "--library", model, "--json")["imports"]
     assert [found[name] for name in names] == [str(model.resolve())] * 3
+
+
+def test_check_finds_an_import_among_the_executables_own_functions(anyrt):
+    main = P.function(lambda: P.call("helper"))
+
+    @P.function
+    def helper():
+        return 1
+
+    P.build(main, helper).save("own.vmexec")
+    assert anyrt("check", "own.vmexec", "--json")["imports"]["helper"] == "executable"
 
 
 def test_check_and_inspect_say_what_they_cannot_see(anyrt, demo):

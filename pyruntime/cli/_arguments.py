@@ -10,6 +10,7 @@ from typing import Any
 
 import pyruntime as rt
 from pyruntime import types
+from pyruntime._values import numpy_dtype
 
 _WORDS = {
     "true": True,
@@ -55,19 +56,6 @@ def literal(text: str) -> Any:
         return ast.literal_eval(_Words().visit(ast.parse(text.strip(), mode="eval")))
     except (ValueError, SyntaxError, TypeError, KeyError, RecursionError, MemoryError):
         return text
-
-
-def numpy_dtype(dtype: str) -> Any:
-    import numpy as np
-
-    if dtype in np.sctypeDict:
-        return np.dtype(str(dtype))
-    try:
-        import ml_dtypes
-
-        return np.dtype(getattr(ml_dtypes, dtype))
-    except (ImportError, AttributeError):
-        raise TypeError(f"NumPy has no {dtype}, and no ml_dtypes provides it") from None
 
 
 def _as_array(value: Any, dtype: str | None) -> Any:

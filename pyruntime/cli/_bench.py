@@ -16,13 +16,8 @@ import pyruntime as rt
 from pyruntime import types
 from pyruntime._files import replacing
 from pyruntime._profile import Event, profile
-from pyruntime.cli._arguments import (
-    add_call_options,
-    literal,
-    numpy_dtype,
-    on_device,
-    read_arguments,
-)
+from pyruntime._values import numpy_dtype
+from pyruntime.cli._arguments import add_call_options, literal, on_device, read_arguments
 from pyruntime.cli._common import UsageError, add_command, add_file_options, emit, find_function
 from pyruntime.types._tensors import extents_of
 

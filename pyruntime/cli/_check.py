@@ -7,24 +7,27 @@ from contextlib import ExitStack
 from typing import Any
 
 import pyruntime as rt
+from pyruntime._binding import bridge, native, new_value, pointer_to
 from pyruntime._bytecode import COMPILED
+from pyruntime._module import module_pointer
 from pyruntime.cli._common import add_command, add_file_options, emit, link, load_file
 
 
-def _provider(name: str, executable: rt.Executable, libraries: list[rt.Module]) -> str | None:
-    """Who would supply an import, in the linker's order."""
-    if name in executable:
-        return "kernel"
-    scope, _, function = name.rpartition("::")
-    for library in libraries:
-        code = library._code.functions if isinstance(library, rt.Executable) else {}
-        qualified = scope == library._facts.name and (function in library or function in code)
-        if qualified or (name in library and not library._facts.is_plugin):
-            return library._facts.path
-    try:
-        return rt.owner(name)
-    except rt.NotInRegistryError:
-        return "executable" if name in executable._code.functions else None
+def _providers(executable: rt.Executable, libraries: list[rt.Module]) -> dict[str, str | None]:
+    """Who would supply each import. See describe_imports in the bridge."""
+    held = native.hold(libraries)
+    rows = new_value(
+        bridge.describe_imports, module_pointer(executable), pointer_to(held, "AnyrtArray")
+    )
+    found: dict[str, str | None] = {}
+    for name, (module, runs, registered) in zip(executable.imports, rows, strict=True):
+        if module == executable:
+            found[name] = "executable" if runs else "kernel"
+        elif module is not None:
+            found[name] = module._facts.path
+        else:
+            found[name] = rt.owner(name) if registered else None
+    return found
 
 
 def _link_without_python(executable: rt.Executable, options: argparse.Namespace) -> None:
@@ -43,7 +46,7 @@ def _report(options: argparse.Namespace) -> dict[str, Any]:
     if not isinstance(module, rt.Executable):
         return report
     libraries = [rt.load(path) for path in options.library]
-    report["imports"] = {name: _provider(name, module, libraries) for name in module.imports}
+    report["imports"] = _providers(module, libraries)
     if any(routine.kind == COMPILED for routine in module._code.routines):
         report["notes"].append("what its machine code calls by name is known only at run time")
     try:

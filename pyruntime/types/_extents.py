@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias, Union
 
+from pyruntime._binding import lib
 from pyruntime.types._fields import as_int
-from pyruntime.types._tree import Kind, Node, tree_of
+from pyruntime.types._tree import Node, tree_of
 
 Extent: TypeAlias = Union[int, "Symbol", "Arithmetic"]
 
@@ -97,11 +98,11 @@ def combine(sign: str, left: Extent | None, right: Extent | None) -> Extent | No
 
 def extent_from(tree: Any) -> Extent | None:
     node = Node(*tree)
-    if node.kind == Kind.OPERATION:
+    if node.kind == lib.NODE_OPERATION:
         return combine(node.name, *map(extent_from, node.children))
-    if node.kind == Kind.SYMBOL:
+    if node.kind == lib.NODE_SYMBOL:
         return Symbol(node.name)
-    return node.number if node.kind == Kind.NUMBER else None
+    return node.number if node.kind == lib.NODE_NUMBER else None
 
 
 def as_extent(value: Any, field: str) -> Extent | None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from pyruntime._binding import lib
 from pyruntime._values import name_of
-from pyruntime.types import _tree as tree
 from pyruntime.types._base import AnyType, Type
 from pyruntime.types._containers import DictType, ListType, TupleType, union
 from pyruntime.types._extents import extent_from
@@ -21,7 +21,7 @@ from pyruntime.types._simple import (
     StringType,
 )
 from pyruntime.types._tensors import DTensorType, ShapeType, TensorType
-from pyruntime.types._tree import Kind, Node
+from pyruntime.types._tree import Node, tree_of
 
 _PLAIN = {
     str(plain): plain
@@ -38,32 +38,32 @@ _PLAIN = {
 
 
 def _extents(node: Node) -> Any:
-    return tuple(map(extent_from, node.children)) if node.flags & tree.STATES_EXTENTS else None
+    return tuple(map(extent_from, node.children)) if node.flags & lib.NODE_STATES_EXTENTS else None
 
 
 def _tensor(node: Node) -> TensorType:
     device = name_of("device", (node.device_type, node.device_id)).removesuffix(":-1")
     return TensorType(
         _extents(node),
-        node.dtype if node.flags & tree.STATES_DTYPE else None,
+        node.dtype if node.flags & lib.NODE_STATES_DTYPE else None,
         node.ndim,
         device if node.device_type else None,
-        dense=bool(node.traits & tree.DENSE),
-        writable=bool(node.traits & tree.WRITABLE),
+        dense=bool(node.traits & lib.TENSOR_DENSE),
+        writable=bool(node.traits & lib.TENSOR_WRITABLE),
     )
 
 
 def _function(node: Node) -> FuncType:
     result = AnyType() if node.result is None else from_tree(node.result)
-    pure = bool(node.flags & tree.PURE)
-    if node.flags & tree.OPAQUE:
+    pure = bool(node.flags & lib.NODE_PURE)
+    if node.flags & lib.NODE_OPAQUE:
         return FuncType.opaque(result, pure=pure)
     children = [Node(*child) for child in node.children]
-    rest = children.pop() if children and children[-1].flags & tree.VARIADIC else None
+    rest = children.pop() if children and children[-1].flags & lib.NODE_VARIADIC else None
     defaults = [
-        child.default if child.flags & tree.DEFAULT else ...
+        child.default if child.flags & lib.NODE_DEFAULT else ...
         for child in children
-        if child.flags & (tree.DEFAULT | tree.OPTIONAL)
+        if child.flags & (lib.NODE_DEFAULT | lib.NODE_OPTIONAL)
     ]
     # A null pointer can only have been written as None.
     defaults = [getattr(default, "value", default) for default in defaults]
@@ -80,29 +80,29 @@ def _function(node: Node) -> FuncType:
 
 def from_tree(described: Any) -> Type:
     node = Node(*described)
-    if node.kind == Kind.PRIM:
+    if node.kind == lib.NODE_PRIM:
         return PrimType(node.dtype)
-    if node.kind == Kind.SHAPE:
+    if node.kind == lib.NODE_SHAPE:
         return ShapeType(_extents(node), node.ndim)
-    if node.kind == Kind.TENSOR:
+    if node.kind == lib.NODE_TENSOR:
         return _tensor(node)
-    if node.kind == Kind.FUNCTION:
+    if node.kind == lib.NODE_FUNCTION:
         return _function(node)
-    if node.kind == Kind.OBJECT:
+    if node.kind == lib.NODE_OBJECT:
         return ObjectType(node.name)
-    if node.kind == Kind.DTENSOR:
+    if node.kind == lib.NODE_DTENSOR:
         tensor, mesh, placement = (Node(*child) for child in node.children)
         return DTensorType(_tensor(tensor), _extents(mesh), _extents(placement))
     children = [from_tree(child) for child in node.children]
-    if node.kind == Kind.TUPLE:
+    if node.kind == lib.NODE_TUPLE:
         return TupleType(children)
-    if node.kind == Kind.LIST:
+    if node.kind == lib.NODE_LIST:
         return ListType(*children)
-    if node.kind == Kind.DICT:
+    if node.kind == lib.NODE_DICT:
         return DictType(*children)
-    return union(*children) if node.kind == Kind.UNION else _PLAIN[node.name]
+    return union(*children) if node.kind == lib.NODE_UNION else _PLAIN[node.name]
 
 
 def parse(text: str) -> Type:
     """Read a type from its text, or raise ValueError with the position of the mistake."""
-    return from_tree(tree.tree_of(text))
+    return from_tree(tree_of(text))

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-import enum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pyruntime._binding import bridge, c_string, lib, native, new_handle, new_value, pointer_to
 
-# The enums of core/type.h and core/tensor.h.
-Kind = enum.IntEnum(
-    "Kind",
-    "ANY PLAIN PRIM STRING SHAPE TENSOR TUPLE LIST DICT UNION OBJECT FUNCTION DTENSOR "
-    "NUMBER SYMBOL UNKNOWN OPERATION",
-    start=0,
-)
-STATES_EXTENTS, STATES_DTYPE, PURE, OPAQUE, VARIADIC, DEFAULT, OPTIONAL = (1 << i for i in range(7))
-DENSE, WRITABLE = 4, 16
-
 
 class Node(NamedTuple):
+    """The constants of core/type.h are in `lib`."""
+
     kind: int
     flags: int
     traits: int
