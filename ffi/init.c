@@ -92,9 +92,13 @@ static int register_builtin(const Builtin *builtin) {
 }
 
 static void start_layers(void) {
-  static const Binding *const bindings[] = {public_bindings,     value_bindings,
-                                            reflection_bindings, backend_bindings,
-                                            parallel_bindings,   NULL};
+  static const Binding *const bindings[] = {public_bindings,
+                                            value_bindings,
+                                            reflection_bindings,
+                                            attribute_bindings,
+                                            backend_bindings,
+                                            parallel_bindings,
+                                            NULL};
   thread_init();
   class_init();
   loader_init((LoaderHooks){bindings, executable_has_magic, executable_read,

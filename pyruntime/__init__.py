@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import atexit
 import importlib.util
-import os
-import threading
 from typing import TYPE_CHECKING, Any
 
 if importlib.util.find_spec("pyruntime._cffi") is None:
@@ -14,7 +11,7 @@ if importlib.util.find_spec("pyruntime._cffi") is None:
 
     __path__ = pkgutil.extend_path(__path__, __name__)
 
-from pyruntime import _convert, _errors
+from pyruntime import _convert, _errors, _process  # noqa: F401
 from pyruntime._binding import native as _call_path
 from pyruntime._errors import (
     BuildError,
@@ -91,23 +88,6 @@ _call_path.configure(
     *(_convert.simplify, _convert.revive),
     *(_errors.CLASSES, _errors.make_error, _errors.add_notes),
 )
-_call_path.adopt_main_thread(threading.main_thread().ident)
-os.register_at_fork(after_in_child=lambda: _call_path.adopt_main_thread(threading.get_ident()))
-os.register_at_fork(
-    before=_call_path.pause_visitors,
-    after_in_parent=_call_path.resume_visitors,
-    after_in_child=_call_path.resume_visitors,
-)
-
-
-def _finish_importing() -> None:
-    """A child would wait for ever for an import that another thread had begun before the fork."""
-    for name in ("_signatures", "_pickling", "_recover", "_build"):
-        importlib.import_module(f"{__name__}.{name}")
-
-
-os.register_at_fork(before=_finish_importing)
-atexit.register(_call_path.close)
 
 if not TYPE_CHECKING:
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from pyruntime._cffi import ffi, lib
 
 if lib.install_native_module() != 0:
-    raise ImportError("cannot create pyruntime._native")
+    raise ImportError("pyruntime can be imported only once in a process, by its main interpreter")
 
 import pyruntime._native as native
 

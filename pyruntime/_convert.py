@@ -29,7 +29,7 @@ def _from_ndarray(array: Any) -> object:
         )
     except ValueError:
         dtype = None
-    if dtype is None or array.dtype.names is not None:
+    if dtype is None or array.dtype.names is not None or not array.itemsize:
         raise TypeError(f"expected an array of numbers of up to 64 bits, got dtype {array.dtype}")
     if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
         # Read-only, so that it is never taken for an output.

@@ -86,7 +86,12 @@ class Tensor(native.Tensor):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
         view = self.numpy()
-        return view.astype(view.dtype if dtype is None else dtype, copy=bool(copy))
+        converted = view.astype(view.dtype if dtype is None else dtype, copy=bool(copy))
+        if copy is False and converted is not view:
+            raise ValueError(
+                f"a tensor of {self.dtype} cannot be viewed as {converted.dtype} without a copy"
+            )
+        return converted
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -119,7 +124,10 @@ class Tensor(native.Tensor):
         if moved and copy is False:
             raise BufferError(f"a tensor on {self.device} cannot go to {target} without a copy")
         copied = bool(moved or copy)
-        tensor = self._copy(target) if copied else self
+        try:
+            tensor = self._copy(target) if copied else self
+        except RuntimeError as error:
+            raise BufferError(f"cannot copy a tensor to {target}: {error}") from None
         if target._pair[0] != lib.kDLCPU and stream not in _ORDERED_STREAMS:
             provide(target)
             check(lib.anyrt_device_synchronize, target._pair)

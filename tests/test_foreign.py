@@ -3,10 +3,11 @@
 import shutil
 from importlib.metadata import distribution
 
+import ml_dtypes
 import numpy as np
 import pytest
 from foreign import FLAGS, foreign_plugin
-from support import aligned, plugin, run_python
+from support import TESTS, aligned, plugin, run_python
 
 import pyruntime as rt
 
@@ -216,3 +217,57 @@ def test_a_vast_tree_of_shared_tuples_is_refused_quickly(call):
         tree = rt.get_function("vm.builtin.make_tuple")(tree, tree)
     with pytest.raises(ValueError, match="more than 67108864 items"):
         call("echo", tree)
+
+
+def test_a_constructor_made_from_fields_takes_the_required_ones_first(call):
+    make = rt.get_class("foreign.Settings")
+    for settings, expected in (
+        (make(5, 1, [2], 3), (5, 1, [2], 3)),
+        (make(5), (5, 0, [1], -1)),
+        (call("settings", 5), (5, 0, [1], -1)),
+    ):
+        assert (settings.size, settings.verbose, settings.extras, settings.key) == expected
+    with pytest.raises(TypeError, match="needs a value for its field 'size'"):
+        make()
+
+
+def test_a_plugin_may_define_an_enum(module):
+    assert isinstance(rt.get_function("foreign.red")(), rt.get_class("foreign.Colour"))
+
+
+@pytest.mark.parametrize("caller", ["wait", "forwarder('foreign.wait', 1)"])
+def test_ctrl_c_reaches_a_function_that_checks_for_it(library, caller):
+    script = f"""
+        import signal
+        from support import forwarder
+        rt.load(sys.argv[1])
+        wait = rt.get_function("foreign.wait")
+        function = {caller}
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            function(None)
+        except KeyboardInterrupt as error:
+            print(*error.__notes__)
+    """
+    assert "in foreign.wait" in run_python(script, library, env={"PYTHONPATH": TESTS}).stdout
+
+
+def test_dtypes_may_be_spelled_as_tvm_ffi_does(call):
+    names = "", "int", "float", "bfloat", "float4_e2m1fn_x2"
+    expected = ["void", "int32", "float32", "bfloat16", "float4_e2m1fnx2"]
+    assert [call("dtype", name) for name in names] == expected
+    with pytest.raises(ValueError, match="expected a dtype, got 'double'"):
+        call("dtype", "double")
+
+
+def test_packed_and_padded_elements_are_never_confused(call):
+    assert call("own_tensor", "uint8", lambda tensor: tensor.numpy().sum()) == 0
+    with pytest.raises(BufferError, match="got packed uint4"):
+        call("own_tensor", "uint4", lambda tensor: None)
+    with pytest.raises(TypeError, match="it is malformed"):
+        call("own_tensor", "uint4", rt.get_function("vm.builtin.shape_of"))
+    with pytest.raises(BufferError, match="got packed uint4"):
+        call("ones", 8, "uint4")
+    with pytest.raises(TypeError, match="argument 1 has one uint4 to a byte"):
+        call("address", np.ones(8, ml_dtypes.uint4))

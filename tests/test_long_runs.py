@@ -2,7 +2,7 @@
 
 import models
 import pytest
-from support import SANITIZED, plugin, run_python
+from support import SANITIZED, TESTS, Assembler, compile_host, plugin, ret, run, run_python
 from test_loading import source
 
 import pyruntime as rt
@@ -90,3 +90,11 @@ def test_threads_call_register_override_and_reload_while_the_process_forks(tmp_p
     """
     versions = [rt.build(source(value=value)) for value in (1, 2)]
     run_python(script, plugin("demo"), tmp_path / "one.so", *versions, timeout=60)
+
+
+def test_threads_load_and_drop_saved_programs(tmp_path):
+    a = Assembler().function("main", ["x"], ret(0))
+    for name in "abc":
+        (tmp_path / f"{name}.vmexec").write_bytes(a.code.to_bytes())
+    host = compile_host(TESTS / "c" / "loads.c", tmp_path / "loads", "-pthread")
+    assert run(host, *tmp_path.glob("*.vmexec")).stdout == "60000 loads\n"

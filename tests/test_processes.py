@@ -186,3 +186,28 @@ def test_a_pickle_does_not_hold_off_tear_down(register):
     rt.unload(module)
     del module
     assert events == ["set up", "torn down"]
+
+
+def test_a_fork_works_after_the_package_is_reloaded():
+    script = """
+        import importlib, os
+        importlib.reload(rt)
+        child = os.fork()
+        if child == 0:
+            os._exit(rt.get_function("vm.builtin.copy")(3))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run_python(script, timeout=60).stdout == "3\n"
+
+
+def test_a_second_import_is_refused_and_the_first_keeps_working():
+    script = """
+        for name in [name for name in sys.modules if name.startswith("pyruntime")]:
+            del sys.modules[name]
+        try:
+            import pyruntime
+        except ImportError as error:
+            print(error)
+        assert type(rt.get_function("vm.builtin.make_tuple")(1)) is rt.Array
+    """
+    assert "only once in a process" in run_python(script).stdout

@@ -57,8 +57,9 @@ static bool is_tag(const uint8_t *bytes, const char *tag) { return memcmp(bytes,
 static int read_header(Wav *wav) {
   uint8_t bytes[12];
   long end = fseek(wav->file, 0, SEEK_END) == 0 ? ftell(wav->file) : -1;
-  if (end < 0 || fseek(wav->file, 0, SEEK_SET) != 0)
+  if (end < 0 || fseek(wav->file, 0, SEEK_SET) != 0) {
     return refuse(wav, "expected a file, got a pipe");
+  }
   if (!fread(bytes, 12, 1, wav->file)) {
     return refuse(wav, ferror(wav->file) ? strerror(errno) : "it is empty or cut short");
   }

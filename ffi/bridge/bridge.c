@@ -44,6 +44,7 @@ const AnyrtBridge anyrt_private_bridge = {
     .error_new = error_new,
     .error_notes = error_notes,
     .tensor_wrap = tensor_wrap,
+    .tensor_raise_packed = tensor_raise_packed,
     .tensor_take_legacy = tensor_take_legacy,
     .tensor_to_legacy = tensor_to_legacy,
     .shadows_new = shadows_new,

@@ -45,6 +45,7 @@ typedef struct AnyrtBridge {
   AnyrtSpan (*error_notes)(const AnyrtError *error);
   int (*tensor_wrap)(const DLTensor *source, uint32_t access, void *context,
                      AnyrtDestructor destroy, AnyrtObject *keeper, AnyrtTensor **out);
+  int (*tensor_raise_packed)(DLDataType dtype);
   int (*tensor_take_legacy)(DLManagedTensor *managed, AnyrtTensor **out);
   int (*tensor_to_legacy)(AnyrtTensor *tensor, DLManagedTensor **out);
   int (*shadows_new)(const AnyrtAny *args, int32_t count, struct Shadows *out);

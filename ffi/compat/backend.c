@@ -55,8 +55,6 @@ static int raise_missing(const AnyrtModule *module, const char *name) {
   return -1;
 }
 
-static int check_signals(void) { return current_run ? run_check(current_run) : 0; }
-
 static int call_by_name(Forwarder *forwarder, const AnyrtAny *args, int32_t count,
                         AnyrtAny *result) {
   uint64_t version = registry_version();
@@ -81,7 +79,8 @@ static int call_by_name(Forwarder *forwarder, const AnyrtAny *args, int32_t coun
 
 static int forward(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
   Forwarder *forwarder = context;
-  if (check_signals() == 0 && call_by_name(forwarder, args, count, result) == 0) return 0;
+  bool stopped = current_run && run_check(current_run) != 0;
+  if (!stopped && call_by_name(forwarder, args, count, result) == 0) return 0;
   return anyrt_error_add_note("in machine code, calling %s", forwarder->name);
 }
 
@@ -173,7 +172,7 @@ const Binding backend_bindings[] = {
     BIND_FOR_KERNELS("TVMBackendGetFuncFromEnv", look_up),  // its name up to TVM 0.25
     BIND_FOR_KERNELS("TVMFFIHandleInitOnce", init_once),
     BIND("TVMFFIHandleDeinitOnce", deinit_once),
-    BIND("TVMFFIEnvCheckSignals", check_signals),
+    BIND("TVMFFIEnvCheckSignals", run_poll),
     BIND_FOR_KERNELS("TVMBackendAnyListSetPackedArg", set_packed_argument),
     BIND_FOR_KERNELS("TVMBackendAnyListMoveFromPackedReturn", move_from_return),
     BIND_FOR_KERNELS("TVMBackendAnyListResetItem", reset_item),

@@ -5,14 +5,14 @@
 #include "loader/module.h"
 
 // Each file lists what it offers, ending with a NULL name.
-extern const Binding value_bindings[], reflection_bindings[], backend_bindings[],
-    parallel_bindings[];
+extern const Binding value_bindings[], reflection_bindings[], attribute_bindings[],
+    backend_bindings[], parallel_bindings[];
 
 #define BIND(name, function) {name, (void (*)(void))(function), false}
 #define BIND_FOR_KERNELS(name, function) {name, (void (*)(void))(function), true}
 
 // Sets `*out` to the function through which C++ asks for a constructor made from a class's fields.
-int reflection_init_registrar(AnyrtFunction **out);
+int constructor_registrar(AnyrtFunction **out);
 
 // TVM's vm_load_executable. Its context is a module.
 int host_load_executable(void *module, const AnyrtAny *args, int32_t count, AnyrtAny *result);

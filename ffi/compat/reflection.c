@@ -1,66 +1,19 @@
-// What C++ plugins register as they load: global functions, and classes with their members. The
-// code of such a plugin is never unmapped, so what is recorded here is never freed.
+// Global functions, and classes with their members.
+#include "compat/reflection.h"
+
 #include <stdlib.h>
 
-#include "compat/compat.h"
 #include "core/error.h"
 #include "core/registry.h"
 #include "core/value.h"
 
-enum {
-  IS_WRITABLE = 1,
-  HAS_DEFAULT = 2,
-  IS_STATIC = 4,
-  DEFAULT_IS_FACTORY = 32,
-  NOT_IN_INIT = 512,
-  SETTER_IS_FUNCTION = 2048
-};
-
-typedef struct MethodInfo {
-  AnyrtSpan name, doc, metadata;
-  int64_t flags;
-  AnyrtAny method;
-} MethodInfo;
-
-typedef struct FieldInfo {
-  AnyrtSpan name, doc, metadata;
-  int64_t flags, size, alignment, offset;
-  int (*get)(void *field, AnyrtAny *out);
-  union {
-    int (*set)(void *field, const AnyrtAny *value);
-    AnyrtFunction *setter;
-  };
-  AnyrtAny fallback;
-  int32_t static_type;
-} FieldInfo;
-
-typedef struct Metadata {
-  AnyrtSpan doc;
-  int (*create)(AnyrtObject **out);
-  int32_t size, equality;
-} Metadata;
-
-// One attribute of all classes, by type index. Plugins keep its address.
-typedef struct Column {
-  AnyrtAny *values;
-  int32_t size, first;
-  AnyrtSpan name;
-  struct Column *next;
-} Column;
-
-static Column *columns;
-
-// What a registration call returns for `status`. A failure would throw inside a C++ constructor and
-// abort the process, so during a load it is kept, and fails the load instead.
-static int registration_status(int status) {
+int registration_status(int status) {
   if (status == 0 || !staging) return status;
   if (!staging->failure) staging->failure = anyrt_error_fetch();
   return 0;
 }
 
-// Zeroed memory that stays reachable for good. Readers take no lock, so a table that has been
-// outgrown cannot be freed either.
-static void *allocate_for_good(size_t count, size_t size) {
+void *allocate_for_good(size_t count, size_t size) {
   static void **blocks;
   void **block = allocate(1, 2 * sizeof(void *) + count * size);
   if (!block) return NULL;
@@ -71,8 +24,7 @@ static void *allocate_for_good(size_t count, size_t size) {
   return block + 2;
 }
 
-// The arguments of a registration last only for the call.
-static int keep_text(AnyrtSpan *text) {
+int keep_text(AnyrtSpan *text) {
   char *copy = allocate_for_good(text->size + 1, 1);
   if (!copy) return -1;
   if (text->size) memcpy(copy, text->data, text->size);
@@ -142,14 +94,12 @@ static int key_to_index(const AnyrtSpan *key, int32_t *out) {
   return class ? 0 : anyrt_raise("KeyError", "no class has the key '%.*s'", SPAN_ARGS(*key));
 }
 
-// The class, if it is for the caller to describe. Plugins that share a header each describe its
-// classes, and the first description stands.
-static Class *class_to_describe(int32_t type) {
+Class *class_to_describe(int32_t type) {
   Class *class = type >= TYPE_FIRST_DYNAMIC ? class_at(type) : NULL;
   return class && (!staging || class->load == staging->load) ? class : NULL;
 }
 
-static int add_member(Class *class, const char *name, MemberKind kind, FunctionSpec spec) {
+int class_add_reflected(Class *class, const char *name, MemberKind kind, FunctionSpec spec) {
   char *full = allocate_for_good(class->key.size + strlen(name) + 2, 1);
   if (!full) return -1;
   strcpy(stpcpy(stpcpy(full, class->key.data), "."), name);
@@ -162,8 +112,9 @@ static int add_method(Class *class, MethodInfo info) {
   if (!add_to_table(&class->methods, &class->method_count, &info, sizeof info)) return -1;
   FunctionSpec spec = function_spec(object_retain(info.method.as.function));
   spec.doc = info.doc.data;
-  return add_member(class, span_is(info.name, "__ffi_init__") ? "__init__" : info.name.data,
-                    info.flags & IS_STATIC ? MEMBER_STATIC : MEMBER_METHOD, spec);
+  return class_add_reflected(class,
+                             span_is(info.name, "__ffi_init__") ? "__init__" : info.name.data,
+                             info.flags & IS_STATIC ? MEMBER_STATIC : MEMBER_METHOD, spec);
 }
 
 static int register_method(int32_t type, const MethodInfo *info) {
@@ -177,7 +128,7 @@ static int get_field(void *context, const AnyrtAny *args, int32_t count, AnyrtAn
   return field->get((char *)args[0].as.object + field->offset, result);
 }
 
-static int set_field(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
+int set_field(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
   (void)count;
   const FieldInfo *field = context;
   void *address = (char *)args[0].as.object + field->offset;
@@ -192,11 +143,12 @@ static int add_field(Class *class, FieldInfo info) {
   if (info.flags & SETTER_IS_FUNCTION) anyrt_retain(info.setter);
   FieldInfo *field = add_to_table(&class->fields, &class->field_count, &info, sizeof info);
   if (!field) return -1;
-  ANYRT_TRY(add_member(class, info.name.data, MEMBER_GETTER,
-                       (FunctionSpec){get_field, field, .doc = ""}));
+  ANYRT_TRY(class_add_reflected(class, info.name.data, MEMBER_GETTER,
+                                (FunctionSpec){get_field, field, .doc = ""}));
   if (!(info.flags & IS_WRITABLE)) return 0;
-  return add_member(class, info.name.data, MEMBER_SETTER,
-                    (FunctionSpec){set_field, field, .flags = FUNCTION_FOREIGN, .doc = ""});
+  return class_add_reflected(
+      class, info.name.data, MEMBER_SETTER,
+      (FunctionSpec){set_field, field, .flags = FUNCTION_FOREIGN, .doc = ""});
 }
 
 static int register_field(int32_t type, const FieldInfo *info) {
@@ -214,93 +166,6 @@ static int register_metadata(int32_t type, const Metadata *info) {
   return 0;
 }
 
-// Sets a field of a new object from the next argument, or else from its default.
-static int initialise_field(const Class *class, const FieldInfo *field, AnyrtObject *object,
-                            const AnyrtAny *given) {
-  AnyrtAny args[] = {anyrt_any_object(object), given ? *given : field->fallback}, made = {0},
-           nothing = {0};
-  if (!given && !(field->flags & HAS_DEFAULT)) {
-    if (field->flags & NOT_IN_INIT) return 0;
-    return anyrt_raise("TypeError", "%s needs a value for its field '%s'", class->key.data,
-                       field->name.data);
-  }
-  if (!given && (field->flags & DEFAULT_IS_FACTORY)) {
-    ANYRT_TRY(anyrt_function_call(field->fallback.as.function, NULL, 0, &made));
-    args[1] = made;
-  }
-  int status = set_field((void *)field, args, 2, &nothing);
-  any_release(&made);
-  return status;
-}
-
-// The constructor of a class that declares none: it takes the fields in order, ancestors' first.
-static int construct(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
-  const Class *class = context;
-  AnyrtObject *object;
-  ANYRT_TRY(((const Metadata *)class->metadata)->create(&object));
-  int32_t used = 0, status = 0;
-  for (int32_t depth = 1; depth <= class->depth; depth++) {
-    const Class *part = depth < class->depth ? class->ancestors[depth] : class;
-    for (int32_t i = 0; i < part->field_count && status == 0; i++) {
-      const FieldInfo *field = (const FieldInfo *)part->fields + i;
-      bool given = used < count && !(field->flags & NOT_IN_INIT);
-      status = initialise_field(class, field, object, given ? &args[used++] : NULL);
-    }
-  }
-  if (status == 0 && used < count) {
-    status = anyrt_raise("TypeError", "%s takes at most %d arguments, got %d", class->key.data,
-                         used, count);
-  }
-  if (status == 0) {
-    *result = anyrt_any_object(object);
-  } else {
-    object_release(object);
-  }
-  return status;
-}
-
-static int register_init(void *context, const AnyrtAny *args, int32_t count, AnyrtAny *result) {
-  (void)context, (void)result;
-  Class *class = count == 1 ? class_to_describe((int32_t)args[0].as.i) : NULL;
-  if (!class || !class->metadata) return 0;
-  FunctionSpec spec = {construct, class, .flags = FUNCTION_FOREIGN,
-                       .doc = ((const Metadata *)class->metadata)->doc.data};
-  return registration_status(add_member(class, "__init__", MEMBER_STATIC, spec));
-}
-
-int reflection_init_registrar(AnyrtFunction **out) {
-  return function_new(&(FunctionSpec){register_init, .name = "ffi._RegisterFFIInit"}, NULL, out);
-}
-
-static Column *get_column(const AnyrtSpan *name) {
-  Column *column = __atomic_load_n(&columns, __ATOMIC_ACQUIRE);
-  while (column && !span_equal(column->name, *name)) column = column->next;
-  return column;
-}
-
-static int add_attribute(int32_t type, const AnyrtSpan *name, const AnyrtAny *value) {
-  Column *column = get_column(name);
-  if (!column) {
-    if (!(column = allocate_for_good(1, sizeof *column))) return -1;
-    *column = (Column){.name = *name, .next = columns};
-    ANYRT_TRY(keep_text(&column->name));
-    __atomic_store_n(&columns, column, __ATOMIC_RELEASE);
-  }
-  if (type == ANYRT_NONE || !class_at(type)) return 0;  // None only asks for the column
-  if (type >= column->size) {
-    AnyrtAny *values = allocate_for_good(2 * (size_t)type, sizeof *values);
-    if (!values) return -1;
-    for (int32_t i = 0; i < column->size; i++) values[i] = column->values[i];
-    __atomic_store_n(&column->values, values, __ATOMIC_RELEASE);
-    __atomic_store_n(&column->size, 2 * type, __ATOMIC_RELEASE);
-  }
-  return column->values[type].type == ANYRT_NONE ? anyrt_any_copy(value, &column->values[type]) : 0;
-}
-
-static int register_attribute(int32_t type, const AnyrtSpan *name, const AnyrtAny *value) {
-  return registration_status(add_attribute(type, name, value));
-}
-
 const Binding reflection_bindings[] = {
     BIND("TVMFFIFunctionSetGlobal", set_global),
     BIND("TVMFFIFunctionSetGlobalFromMethodInfo", set_global_from_info),
@@ -310,7 +175,5 @@ const Binding reflection_bindings[] = {
     BIND("TVMFFITypeRegisterMethod", register_method),
     BIND("TVMFFITypeRegisterField", register_field),
     BIND("TVMFFITypeRegisterMetadata", register_metadata),
-    BIND("TVMFFITypeRegisterAttr", register_attribute),
-    BIND("TVMFFIGetTypeAttrColumn", get_column),
     {0},
 };

@@ -43,7 +43,15 @@ static int bytes_from(const AnyrtSpan *bytes, AnyrtAny *out) {
 }
 
 static int dtype_from_string(const AnyrtSpan *text, DLDataType *out) {
-  return dtype_parse(*text, out)
+  // tvm-ffi has these spellings too.
+  static const char *const aliases[][2] = {{"", "void"},           {"int", "int32"},
+                                           {"uint", "uint32"},     {"float", "float32"},
+                                           {"bfloat", "bfloat16"}, {"bool8", "bool"}};
+  AnyrtSpan name = *text;
+  for (size_t i = 0; i < COUNT_OF(aliases); i++) {
+    if (span_is(*text, aliases[i][0])) name = span_of(aliases[i][1]);
+  }
+  return dtype_parse(name, out)
              ? 0
              : anyrt_raise("ValueError", "expected a dtype, got '%.*s'", SPAN_ARGS(*text));
 }
@@ -54,7 +62,12 @@ static int dtype_to_string(const DLDataType *dtype, AnyrtAny *out) {
 }
 
 static void move_from_raised(AnyrtError **out) { *out = anyrt_error_fetch(); }
-static void set_raised(AnyrtError *error) { anyrt_error_raise_take(object_retain(error)); }
+
+// With this kind, C++ says that the real error, such as Ctrl-C's, is in the slot already.
+static void set_raised(AnyrtError *error) {
+  bool stands = this_thread.error && span_is(error->kind, "EnvErrorAlreadySet");
+  anyrt_error_raise_take(stands ? anyrt_error_fetch() : object_retain(error));
+}
 
 static void set_raised_from_parts(const char *kind, const char *const *parts, int32_t count) {
   Text message = {0};
@@ -103,7 +116,7 @@ static int call_function(AnyrtFunction *function, const AnyrtAny *args, int32_t 
 }
 
 static int get_global(const AnyrtSpan *name, AnyrtFunction **out) {
-  if (span_is(*name, "ffi._RegisterFFIInit")) return reflection_init_registrar(out);
+  if (span_is(*name, "ffi._RegisterFFIInit")) return constructor_registrar(out);
   char *text = duplicate(name->data, name->size);
   if (!text) return -1;
   *out = registry_find(text, NULL);
@@ -151,6 +164,7 @@ static int create_view(AnyrtTensor *source, const DLTensor *prototype, AnyrtTens
 }
 
 static int allocate_tensor(const DLTensor *prototype, AnyrtTensor **out) {
+  if (dtype_is_narrow(prototype->dtype)) return tensor_raise_packed(prototype->dtype);
   return anyrt_tensor_new(prototype->shape, (size_t)prototype->ndim, prototype->dtype,
                           prototype->device, out);
 }

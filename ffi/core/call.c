@@ -154,6 +154,13 @@ static int check_foreign(const FunctionSpec *spec, const AnyrtAny *args, int32_t
   enum { MOST_ITEMS = 1 << 26 };
   int64_t budget = MOST_ITEMS;
   for (int32_t i = 0; i < count; i++) {
+    const Tensor *tensor = our_tensor(&args[i]);
+    if (tensor && dtype_is_narrow(tensor->base.dl.dtype)) {
+      return anyrt_raise(
+          "TypeError",
+          "%s: argument %d has one %s to a byte, and tvm-ffi would take them for packed",
+          spec->name, i + 1, anyrt_dtype_name(tensor->base.dl.dtype).text);
+    }
     if (args[i].type < ANYRT_TENSOR || !may_hold_read_only(&args[i], 0, &budget)) continue;
     if (budget < 0) {
       return anyrt_raise("ValueError", "%s: its arguments hold more than %d items", spec->name,

@@ -14,16 +14,20 @@ static void delete_their_legacy(void *context) {
   if (managed->deleter) managed->deleter(managed);
 }
 
-static int check_padded(const DLTensor *tensor, uint64_t flags) {
-  if (tensor->dtype.bits * tensor->dtype.lanes % 8 == 0) return 0;
-  if (flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) return 0;
-  return anyrt_raise("BufferError", "expected one element to a byte, got packed %s",
-                     anyrt_dtype_name(tensor->dtype).text);
+static int check_layout(const DLTensor *tensor, uint64_t flags) {
+  if (dtype_is_narrow(tensor->dtype) && !(flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED)) {
+    return tensor_raise_packed(tensor->dtype);
+  }
+  DLDeviceType type = tensor->device.device_type;
+  bool is_handle = type == kDLOpenCL || type == kDLVulkan || type == kDLMetal || type == kDLWebGPU;
+  if (!is_handle || !tensor->byte_offset) return 0;
+  return anyrt_raise("BufferError", "expected no byte offset on %s, whose data is no address",
+                     anyrt_device_name(tensor->device).text);
 }
 
 int anyrt_tensor_take_dlpack(DLManagedTensorVersioned *managed, AnyrtTensor **out) {
   int status = managed->version.major == DLPACK_MAJOR_VERSION
-                   ? check_padded(&managed->dl_tensor, managed->flags)
+                   ? check_layout(&managed->dl_tensor, managed->flags)
                    : anyrt_raise("BufferError", "expected DLPack version %d, got %u",
                                  DLPACK_MAJOR_VERSION, managed->version.major);
   if (status != 0) {
@@ -36,7 +40,7 @@ int anyrt_tensor_take_dlpack(DLManagedTensorVersioned *managed, AnyrtTensor **ou
 }
 
 int tensor_take_legacy(DLManagedTensor *managed, AnyrtTensor **out) {
-  if (check_padded(&managed->dl_tensor, 0) != 0) {
+  if (check_layout(&managed->dl_tensor, 0) != 0) {
     delete_their_legacy(managed);
     return -1;
   }
@@ -54,6 +58,10 @@ static void delete_our_legacy(DLManagedTensor *managed) {
   free(managed);
 }
 
+static bool is_padded(const AnyrtTensor *tensor) {
+  return dtype_is_narrow(tensor->dl.dtype) && !tensor_is_packed(tensor);
+}
+
 int anyrt_tensor_to_dlpack(AnyrtTensor *tensor, DLManagedTensorVersioned **out) {
   DLManagedTensorVersioned *managed = allocate(1, sizeof *managed);
   if (!managed) return -1;
@@ -63,15 +71,16 @@ int anyrt_tensor_to_dlpack(AnyrtTensor *tensor, DLManagedTensorVersioned **out) 
                                         0,
                                         tensor->dl};
   if (anyrt_tensor_is_read_only(tensor)) managed->flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
-  if (tensor->dl.dtype.bits < 8) managed->flags |= DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
+  if (is_padded(tensor)) managed->flags |= DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
   *out = managed;
   return 0;
 }
 
 int tensor_to_legacy(AnyrtTensor *tensor, DLManagedTensor **out) {
-  if (anyrt_tensor_is_read_only(tensor)) {
+  if (anyrt_tensor_is_read_only(tensor) || is_padded(tensor)) {
     return anyrt_raise("BufferError",
-                       "a read-only tensor needs DLPack 1.0: the legacy form cannot mark it");
+                       "a %s tensor needs DLPack 1.0: the legacy form cannot mark it",
+                       is_padded(tensor) ? "padded" : "read-only");
   }
   DLManagedTensor *managed = allocate(1, sizeof *managed);
   if (!managed) return -1;

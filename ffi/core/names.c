@@ -96,7 +96,8 @@ static bool skip_number(AnyrtSpan *text, int32_t least, int32_t most, int32_t *o
 // Reads the lanes that may end a dtype's name.
 static bool finish_dtype(AnyrtSpan rest, int32_t code, int32_t bits, DLDataType *out) {
   int32_t lanes = 1;
-  if ((skip(&rest, "x") && !skip_number(&rest, 1, UINT16_MAX, &lanes)) || rest.size) return false;
+  bool has_lanes = skip(&rest, "x") || skip(&rest, "_x");  // torch writes the latter
+  if ((has_lanes && !skip_number(&rest, 1, UINT16_MAX, &lanes)) || rest.size) return false;
   *out = (DLDataType){(uint8_t)code, (uint8_t)bits, (uint16_t)lanes};
   return true;
 }

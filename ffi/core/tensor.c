@@ -47,12 +47,18 @@ static int raise_bad_shape(const int64_t *shape, int64_t ndim, DLDataType dtype)
   return anyrt_raise("ValueError", "a tensor of this shape would overflow 63 bits of size");
 }
 
+int tensor_raise_packed(DLDataType dtype) {
+  return anyrt_raise("BufferError", "expected one element to a byte, got packed %s",
+                     anyrt_dtype_name(dtype).text);
+}
+
 int tensor_raise_malformed(const DLTensor *tensor) {
   int64_t bytes;
   if (tensor->ndim && !tensor->shape) return anyrt_raise("ValueError", "a tensor has no shape");
   if (!shape_bytes(tensor->shape, (size_t)tensor->ndim, tensor->dtype, &bytes)) {
     return raise_bad_shape(tensor->shape, tensor->ndim, tensor->dtype);
   }
+  if (tensor->data) return tensor_raise_packed(tensor->dtype);
   return anyrt_raise("ValueError", "a tensor of %" PRId64 " bytes has NULL for its data", bytes);
 }
 
@@ -104,6 +110,9 @@ int tensor_wrap(const DLTensor *source, uint32_t access, void *context, AnyrtDes
     keeper_finish(destroy, context, keeper);
     return -1;
   }
+  DLDeviceType type = source->device.device_type;
+  if (type == kDLCUDAHost || type == kDLROCMHost)
+    tensor->base.dl.device = ANYRT_CPU;  // pinned memory
   tensor->keeper = keeper;
   tensor->destroy = destroy;
   tensor->context = context;

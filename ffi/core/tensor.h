@@ -30,6 +30,18 @@ typedef struct Tensor {
   int64_t extents[];  // the shape, then the strides
 } Tensor;
 
+// Whether an element ends within a byte. We pad those, as TVM's kernels do. tvm-ffi packs them, and
+// so does DLPack unless a flag says otherwise.
+static inline bool dtype_is_narrow(DLDataType dtype) { return dtype.bits * dtype.lanes % 8; }
+
+// Whether a tensor object is one that C++ made with packed elements.
+static inline bool tensor_is_packed(const AnyrtTensor *tensor) {
+  return unlikely(!object_is_ours(tensor)) && dtype_is_narrow(tensor->dl.dtype);
+}
+
+// Raises BufferError for an exchange in which such elements are packed.
+int tensor_raise_packed(DLDataType dtype);
+
 // Multiplies out a shape. False if the rank is too high, an extent is negative or it overflows.
 ALWAYS_INLINE bool shape_bytes(const int64_t *shape, size_t ndim, DLDataType dtype, int64_t *out) {
   // Extents of 0 are left out, since the strides of an empty tensor must not overflow either.
@@ -84,6 +96,7 @@ static inline uint32_t any_tensor_traits(const AnyrtAny *value, int64_t *bytes) 
     *bytes = tensor->bytes;
     return tensor->traits;
   }
+  if (value->type == ANYRT_TENSOR && tensor_is_packed(value->as.tensor)) return TENSOR_ACCESS;
   return dltensor_traits(anyrt_any_as_dltensor(value), bytes) | TENSOR_ACCESS;
 }
 

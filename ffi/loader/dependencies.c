@@ -13,17 +13,27 @@
 #include "loader/file.h"
 #include "loader/search.h"
 
-static void expand_origin(const AnyrtModule *module, const char *text, Text *out) {
-  size_t folder_size = (size_t)(module_label(module) - module->path);
-  while (*text) {
-    size_t size = starts_with(text, "$ORIGIN") ? 7 : starts_with(text, "${ORIGIN}") ? 9 : 0;
+// Appends `text`, with the folder of the file at `path` for $ORIGIN.
+static void expand_for(const char *path, AnyrtSpan text, Text *out) {
+  const char *slash = strrchr(path, '/');
+  for (const char *at = text.data; at < text.data + text.size;) {
+    size_t size = starts_with(at, "$ORIGIN") ? 7 : starts_with(at, "${ORIGIN}") ? 9 : 0;
     if (size) {
-      text_append(out, module->path, folder_size);
+      text_append(out, slash ? path : ".", slash ? (size_t)(slash - path) : 1);
     } else {
-      text_append(out, text, 1);
+      text_append(out, at, 1);
     }
-    text += size ? size : 1;
+    at += size ? size : 1;
   }
+}
+
+// Appends a list of folders. If the file was reached through a link, its dependencies may lie
+// beside either.
+static void expand_origin(const AnyrtModule *module, AnyrtSpan folders, Text *out) {
+  expand_for(module->path, folders, out);
+  if (strcmp(module->path, module->origin) == 0) return;
+  text_append(out, ":", 1);
+  expand_for(module->origin, folders, out);
 }
 
 // The folders that the dynamic linker would try before the system's, in its order.
@@ -32,9 +42,9 @@ static char *search_path(const AnyrtModule *module) {
   const Elf64_Dyn *runpath = elf_entry(elf, DT_RUNPATH), *rpath = elf_entry(elf, DT_RPATH);
   const char *variable = secure_getenv("LD_LIBRARY_PATH");
   Text folders = {0};
-  if (rpath && !runpath) expand_origin(module, elf->strings + rpath->d_un.d_val, &folders);
+  if (rpath && !runpath) expand_origin(module, span_of(elf->strings + rpath->d_un.d_val), &folders);
   text_printf(&folders, ":%s:", variable ? variable : "");
-  if (runpath) expand_origin(module, elf->strings + runpath->d_un.d_val, &folders);
+  if (runpath) expand_origin(module, span_of(elf->strings + runpath->d_un.d_val), &folders);
   return text_finish(&folders);
 }
 
@@ -71,15 +81,53 @@ static void redirect(Preparation *preparation, Elf64_Dyn *entry) {
   entry->d_un.d_val = preparation->module->elf.strings_size + preparation->strings.size;
 }
 
+// Has a DT_NEEDED entry name another file. The symbol versions needed from it name it too.
+static void rename_needed(Preparation *preparation, Elf64_Dyn *entry, const char *path) {
+  const Elf *elf = &preparation->module->elf;
+  const char *name = elf->strings + entry->d_un.d_val;
+  redirect(preparation, entry);
+  text_append(&preparation->strings, path, strlen(path) + 1);
+  elf_rename_versions(elf, name, (Elf64_Word)entry->d_un.d_val);
+}
+
 static int load_private(Preparation *preparation, Elf64_Dyn *entry, const char *path) {
   // The slot comes first: a failed load takes back only the dependencies that it holds.
   AnyrtArray *held = preparation->module->held;
   AnyrtModule *dependency;
   ANYRT_TRY(array_append(held, anyrt_any_none()) || preparation->load(path, &dependency));
   held->values[held->size - 1] = anyrt_any_object(dependency);
-  redirect(preparation, entry);
-  text_append(&preparation->strings, dependency->image.name, strlen(dependency->image.name) + 1);
+  rename_needed(preparation, entry, dependency->image.name);
   return 0;
+}
+
+// The dynamic linker passes over libraries for other processors.
+static bool is_candidate(const char *path) {
+  Elf64_Ehdr header;
+  int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  bool foreign =
+      fd >= 0 && read(fd, &header, sizeof header) == sizeof header && elf_is_foreign(&header);
+  if (fd >= 0) close(fd);
+  return !foreign && access(path, F_OK) == 0;
+}
+
+// Sets `*out` to a path for free(); or to NULL, which leaves the name to the dynamic linker.
+static int find_needed(const Preparation *preparation, const char *name, char **out) {
+  const char *slash = strrchr(name, '/');
+  if (!slash) return search_folders(preparation->folders, name, is_candidate, out);
+  Text text = {0};
+  expand_origin(preparation->module, (AnyrtSpan){name, (size_t)(slash - name)}, &text);
+  char *folders = text_finish(&text);
+  int status = folders ? search_folders(folders, slash + 1, is_candidate, out) : -1;
+  free(folders);
+  return status;
+}
+
+// It goes first, or a libstdc++ that came with the plugin would bind to the plugin's templates. But
+// one that a DT_RPATH may have found must come with the plugin, to find its own dependencies there.
+static void open_plain(const Elf *elf, const char *name, const char *found) {
+  bool inherits = found && elf_entry(elf, DT_RPATH) && !elf_entry(elf, DT_RUNPATH);
+  void *library = image_open_system_library(name, inherits ? NULL : found ? found : name);
+  if (library) prebind_share(elf, library);
 }
 
 static int prepare_needed(Preparation *preparation, Elf64_Dyn *entry, const char *name) {
@@ -89,16 +137,16 @@ static int prepare_needed(Preparation *preparation, Elf64_Dyn *entry, const char
                        "it was built with AddressSanitizer; start the host with LD_PRELOAD=%s",
                        name);
   }
-  char *found = NULL;
-  if (!strchr(name, '/')) ANYRT_TRY(search_folders(preparation->folders, name, &found));
-  const char *path = found ? found : name;
+  char *found;
+  ANYRT_TRY(find_needed(preparation, name, &found));
   bool private = false;
-  int status = strchr(path, '/') ? uses_runtime(path, &private) : 0;
+  int status = found ? uses_runtime(found, &private) : 0;
   if (private) {
-    status = load_private(preparation, entry, path);
+    status = load_private(preparation, entry, found);
   } else if (status == 0) {
-    // First, or a libstdc++ that came with the plugin would bind to the plugin's templates.
-    image_open_system_library(path);
+    bool relative = found && strchr(name, '$');
+    if (relative) rename_needed(preparation, entry, found);
+    open_plain(&preparation->module->elf, relative ? found : name, found);
   }
   free(found);
   return status;
@@ -118,7 +166,7 @@ int dependencies_prepare(AnyrtModule *module, int (*load)(const char *path, Anyr
       if (!prebind_replaces(text)) status = prepare_needed(&preparation, entry, text);
     } else if (strchr(text, '$')) {
       redirect(&preparation, entry);
-      expand_origin(module, text, &preparation.strings);
+      expand_origin(module, span_of(text), &preparation.strings);
       text_append(&preparation.strings, "", 1);
     }
   }

@@ -82,14 +82,19 @@ static const char *what_else(const char *bytes, size_t size) {
   return memchr(bytes, 0, size < 512 ? size : 512) ? "a file of another kind" : "a text file";
 }
 
+bool elf_is_foreign(const Elf64_Ehdr *header) {
+  return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+         (header->e_machine != THIS_MACHINE || header->e_ident[EI_CLASS] != ELFCLASS64 ||
+          header->e_ident[EI_DATA] != ELFDATA2LSB);
+}
+
 static int parse_header(Elf *elf) {
   Elf64_Ehdr *header = elf->header = (Elf64_Ehdr *)elf->bytes;
   if (elf->size < sizeof *header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) {
     return anyrt_raise("ValueError", "expected an ELF shared library or a saved program, got %s",
                        what_else(elf->bytes, elf->size));
   }
-  if (header->e_machine != THIS_MACHINE || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-      header->e_ident[EI_DATA] != ELFDATA2LSB) {
+  if (elf_is_foreign(header)) {
     return anyrt_raise("ValueError", "it was built for %s%s, but this processor is %s",
                        machine_name(header->e_machine),
                        header->e_machine == THIS_MACHINE ? " in another mode" : "",
@@ -205,6 +210,26 @@ static int check_entries(const Elf *elf) {
   return 0;
 }
 
+static bool overlap(AnyrtSpan a, AnyrtSpan b) {
+  return a.data < b.data + b.size && b.data < a.data + a.size;
+}
+
+// Steps through the records of the symbol versions needed. Start `*address` at DT_VERNEED's value.
+static Elf64_Verneed *next_need(const Elf *elf, uint64_t *address) {
+  Elf64_Verneed *need = *address ? table_at(elf, *address, sizeof *need, 4) : NULL;
+  if (need) *address = need->vn_next ? *address + need->vn_next : 0;
+  return need;
+}
+
+void elf_rename_versions(const Elf *elf, const char *name, Elf64_Word new_name) {
+  uint64_t address = value_of(elf, DT_VERNEED);
+  for (Elf64_Verneed *need; (need = next_need(elf, &address));) {
+    if (need->vn_file < elf->strings_size && strcmp(elf->strings + need->vn_file, name) == 0) {
+      need->vn_file = new_name;
+    }
+  }
+}
+
 // The loader edits these tables, which must not change what was checked in the others.
 static int check_disjoint(const Elf *elf) {
   const AnyrtSpan tables[] = {
@@ -216,11 +241,17 @@ static int check_disjoint(const Elf *elf) {
   };
   for (size_t i = 0; i < COUNT_OF(tables); i++) {
     for (size_t j = 0; j < i; j++) {
-      if (tables[i].data < tables[j].data + tables[j].size &&
-          tables[j].data < tables[i].data + tables[i].size) {
-        return damaged("a table");
-      }
+      if (overlap(tables[i], tables[j])) return damaged("a table");
     }
+  }
+  for (uint64_t address = value_of(elf, DT_VERNEED); address;) {
+    const Elf64_Verneed *need = next_need(elf, &address);
+    bool sound = need && need->vn_file < elf->strings_size &&
+                 (!need->vn_next || need->vn_next >= sizeof *need);
+    for (size_t i = 0; sound && i < COUNT_OF(tables); i++) {
+      sound = !overlap(tables[i], (AnyrtSpan){(const char *)need, sizeof *need});
+    }
+    if (!sound) return damaged("a record of symbol versions");
   }
   return 0;
 }

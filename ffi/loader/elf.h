@@ -27,6 +27,9 @@ typedef struct Elf {
 int elf_parse(char *bytes, size_t size, Elf *out);
 void elf_free(Elf *elf);
 
+// Whether this starts an ELF file for another processor, or for this one in another mode.
+bool elf_is_foreign(const Elf64_Ehdr *header);
+
 // The first dynamic entry with this tag, or NULL.
 Elf64_Dyn *elf_entry(const Elf *elf, int64_t tag);
 
@@ -42,6 +45,9 @@ AnyrtSpan elf_content(const Elf *elf, const Elf64_Sym *symbol);
 
 // Whether the addresses lie in one loaded segment that has these PF_* flags.
 bool elf_maps(const Elf *elf, uint64_t address, uint64_t size, uint32_t flags);
+
+// Points the symbol versions that are needed from the library `name` at another name.
+void elf_rename_versions(const Elf *elf, const char *name, Elf64_Word new_name);
 
 // The end of the highest loaded segment.
 uint64_t elf_span(const Elf *elf);

@@ -14,7 +14,7 @@ Export *module_add_export(AnyrtModule *module, const char *scope, const char *na
   Export *export = append(&module->exports, &module->export_count, sizeof *export);
   if (!export) return NULL;
   export->kind = kind;
-  export->offset = code->st_value;
+  export->code = code;
   Text full = {0};
   text_printf(&full, "%s%s%s", scope ? scope : "", scope ? "." : "", name);
   bool made =

@@ -104,10 +104,22 @@ int image_open(Image *image) {
   return 0;
 }
 
-void image_open_system_library(const char *path) {
+void *image_open_system_library(const char *name, const char *path) {
   lock_linker();
-  if (!dlopen(path, RTLD_LAZY | RTLD_LOCAL)) dlerror();
+  // Lazy binding would end the process at the call of a missing function.
+  void *handle = dlopen(name, RTLD_NOW | RTLD_NOLOAD);
+  if (!handle && path) handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  dlerror();
   unlock_linker();
+  return handle;
+}
+
+void *image_symbol(void *handle, const char *name) {
+  lock_linker();
+  void *address = dlsym(handle, name);
+  dlerror();
+  unlock_linker();
+  return address;
 }
 
 void image_close_descriptor(Image *image) {

@@ -25,8 +25,12 @@ void image_unmap(Image *image);
 // Opens the copy with the dynamic linker, which runs its constructors.
 int image_open(Image *image);
 
-// Opens another library for good, if it can.
-void image_open_system_library(const char *path);
+// A handle, kept for good, of the loaded library called `name`, or else of the file at `path`,
+// which may be NULL. Gives NULL if that fails, and raises nothing.
+void *image_open_system_library(const char *name, const char *path);
+
+// The address of a symbol in an open library or its dependencies, or NULL.
+void *image_symbol(void *handle, const char *name);
 
 // Debuggers read symbols through the descriptor; nothing else needs it once the copy is open.
 void image_close_descriptor(Image *image);

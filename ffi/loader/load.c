@@ -66,6 +66,14 @@ void anyrt_module_unload(AnyrtModule *module) {
   pthread_mutex_unlock(&load_lock);
 }
 
+static AnyrtBody body_of(const AnyrtModule *module, const Elf64_Sym *code) {
+  uintptr_t address = module->image.base + code->st_value;
+  if (ELF64_ST_TYPE(code->st_info) == STT_GNU_IFUNC) {  // that code chooses among variants
+    address = (uintptr_t)image_symbol(module->image.handle, elf_name(&module->elf, code));
+  }
+  return (AnyrtBody)address;
+}
+
 static int load_dependency(const char *path, AnyrtModule **out);
 
 static int open_library(AnyrtModule *module, bool dependency) {
@@ -84,7 +92,7 @@ static int open_library(AnyrtModule *module, bool dependency) {
   // Objects made by C++ cannot hold their module, and may run its code at any time.
   if (!module->disposable && !module->is_plugin) object_retain(module);
   for (size_t i = 0; i < module->export_count; i++) {
-    module->exports[i].spec.body = (AnyrtBody)(module->image.base + module->exports[i].offset);
+    module->exports[i].spec.body = body_of(module, module->exports[i].code);
   }
   if (staging->failure) return anyrt_error_raise_take(object_retain(staging->failure));
   ANYRT_TRY(keeper_add(&module->object, module->image.base, module->image.base + elf_span(elf)));

@@ -87,6 +87,9 @@ int manifest_read(AnyrtModule *module) {
   const Elf *elf = &module->elf;
   const char *names = text_in(elf, "anyrt_plugin_names", "");
   if (!names) return 0;
+  if (elf_export(elf, "anyrt_init", "")) {
+    return anyrt_raise("ValueError", "it holds a runtime of its own; link it without libanyrt.a");
+  }
   uint32_t abi = number_in(elf, "anyrt_plugin_abi", "");
   if (abi == 0 || abi > ANYRT_ABI_VERSION) {
     return anyrt_raise("ValueError",

@@ -12,18 +12,21 @@ LoaderHooks loader;
 static AnyrtModule *opened;
 
 void module_enlist(AnyrtModule *module) {
+  object_retain_weak(&module->object);  // or a sole owner could free it as module_list takes it
   runtime_lock();
   module->next = opened;
   opened = module;
   runtime_unlock();
 }
 
-static void delist(const AnyrtModule *module) {
+static void delist(AnyrtModule *module) {
   runtime_lock();
   AnyrtModule **link = &opened;
   while (*link && *link != module) link = &(*link)->next;
-  if (*link) *link = module->next;
+  bool listed = *link;
+  if (listed) *link = module->next;
   runtime_unlock();
+  if (listed) object_release_weak(&module->object);
 }
 
 int module_list(AnyrtArray **out) {

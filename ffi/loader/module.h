@@ -30,8 +30,8 @@ typedef enum ExportKind {
 typedef struct Export {
   char *name;
   ExportKind kind;
-  uint64_t offset;    // of the code
-  FunctionSpec spec;  // owns its texts; has a body once the module is open
+  const Elf64_Sym *code;  // until the module is opened
+  FunctionSpec spec;      // owns its texts; has a body once the module is open
   AnyrtType *type;
 } Export;
 

@@ -38,6 +38,27 @@ bool prebind_replaces(const char *library) {
   return starts_with(name, "libanyrt.so") || starts_with(name, "libtvm_ffi.so");
 }
 
+// A process has one allocator: the first that the dynamic linker finds. The prefixes are C++'s new
+// and delete.
+static bool is_allocator(const char *name) {
+  static const char *const names[] = {
+      "malloc",   "calloc",        "realloc",        "free",
+      "memalign", "aligned_alloc", "posix_memalign", "malloc_usable_size"};
+  static const char *const prefixes[] = {"_Znw", "_Zna", "_Zdl", "_Zda"};
+  bool found = false;
+  for (size_t i = 0; i < COUNT_OF(names); i++) found |= strcmp(name, names[i]) == 0;
+  for (size_t i = 0; i < COUNT_OF(prefixes); i++) found |= starts_with(name, prefixes[i]);
+  return found;
+}
+
+// The dynamic linker looks no further for a local, absolute symbol.
+static void pin(Elf64_Sym *symbol, unsigned type, uintptr_t address) {
+  symbol->st_info = (uint8_t)ELF64_ST_INFO(STB_LOCAL, type);
+  symbol->st_other = STV_HIDDEN;
+  symbol->st_shndx = SHN_ABS;
+  symbol->st_value = address;
+}
+
 int prebind_symbols(const Elf *elf, const Binding *const *bindings, bool *only_kernels) {
   *only_kernels = true;
   for (size_t i = 1; i < elf->symbol_count; i++) {
@@ -46,7 +67,10 @@ int prebind_symbols(const Elf *elf, const Binding *const *bindings, bool *only_k
     if (symbol->st_shndx != SHN_UNDEF) {
       // Each copy keeps its own statics, such as the type indices that C++ caches.
       if (linkage == STB_GNU_UNIQUE) symbol->st_info = (uint8_t)ELF64_ST_INFO(STB_WEAK, type);
-      if (ELF64_ST_VISIBILITY(symbol->st_other) == STV_DEFAULT) symbol->st_other |= STV_PROTECTED;
+      if (ELF64_ST_VISIBILITY(symbol->st_other) == STV_DEFAULT &&
+          !is_allocator(elf_name(elf, symbol))) {
+        symbol->st_other |= STV_PROTECTED;
+      }
     } else if (is_runtime_import(elf, symbol)) {
       const char *name = elf_name(elf, symbol);
       const Binding *binding = binding_find(bindings, name);
@@ -56,15 +80,24 @@ int prebind_symbols(const Elf *elf, const Binding *const *bindings, bool *only_k
                                ? "which this runtime does not have"
                                : "a part of tvm-ffi that anyrt does not provide");
       }
-      // The dynamic linker looks no further for a local, absolute symbol.
-      symbol->st_info = ELF64_ST_INFO(STB_LOCAL, STT_FUNC);
-      symbol->st_other = STV_HIDDEN;
-      symbol->st_shndx = SHN_ABS;
-      symbol->st_value = binding ? (uintptr_t)binding->address : 0;
+      pin(symbol, STT_FUNC, binding ? (uintptr_t)binding->address : 0);
       *only_kernels &= binding && binding->for_kernels;
     }
   }
   return 0;
+}
+
+void prebind_share(const Elf *elf, void *dependency) {
+  for (size_t i = 1; i < elf->symbol_count; i++) {
+    Elf64_Sym *symbol = &elf->symbols[i];
+    const char *name = elf_name(elf, symbol);
+    bool is_static = symbol->st_shndx != SHN_UNDEF &&
+                     symbol->st_info == ELF64_ST_INFO(STB_WEAK, STT_OBJECT) &&
+                     starts_with(name, "_Z");
+    // Those of tvm::ffi hold what one runtime has told them.
+    void *address = is_static && !strstr(name, "3tvm3ffi") ? image_symbol(dependency, name) : NULL;
+    if (address) pin(symbol, STT_OBJECT, (uintptr_t)address);
+  }
 }
 
 // A longer table of names needs a new segment, and that needs a longer table of segments. Both go

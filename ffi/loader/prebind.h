@@ -27,6 +27,10 @@ bool prebind_replaces(const char *library);
 // `*only_kernels` tells whether all that it imports are `for_kernels`.
 int prebind_symbols(const Elf *elf, const Binding *const *bindings, bool *only_kernels);
 
+// After prebind_symbols: has the library use an open dependency's C++ statics in place of its own
+// copies, so that a header's singleton stays single.
+void prebind_share(const Elf *elf, void *dependency);
+
 // Drops the library's own name and the runtimes that it needs. Then adds `strings` after the table
 // of names, where the caller has already pointed entries to.
 int prebind_dynamic(Elf *elf, const Image *image, const Text *strings);

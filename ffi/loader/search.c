@@ -28,10 +28,11 @@ static char *join(AnyrtSpan folder, const char *prefix, const char *name, const 
   return text_finish(&path);
 }
 
-int search_folders(const char *folders, const char *file, char **out) {
+int search_folders(const char *folders, const char *file, bool (*accept)(const char *path),
+                   char **out) {
   for (AnyrtSpan folder; next_folder(&folders, &folder); free(*out)) {
     if (!(*out = join(folder, "", file, ""))) return -1;
-    if (access(*out, F_OK) == 0) return 0;
+    if (accept(*out)) return 0;
   }
   *out = NULL;
   return 0;

@@ -22,6 +22,22 @@ void run_set_poll(int (*poll)(void), unsigned long thread) {
   __atomic_store_n(&polled_thread, thread, __ATOMIC_RELEASE);
 }
 
+static bool is_polled(void) {
+  return pthread_self() == __atomic_load_n(&polled_thread, __ATOMIC_ACQUIRE);
+}
+
+static int poll_if_due(int64_t *next) {
+  if (run_clock() < *next) return 0;
+  *next = run_clock() + POLL_INTERVAL;
+  return host_poll();
+}
+
+int run_poll(void) {
+  static int64_t next;  // only the polled thread uses it
+  if (current_run) return run_check(current_run);
+  return is_polled() ? poll_if_due(&next) : 0;
+}
+
 int run_check_slowly(Run *run) {
   for (;; run = run->outer) {
     if (__atomic_load_n(&run->vm->cancellations, __ATOMIC_RELAXED) != run->cancellations) {
@@ -29,9 +45,7 @@ int run_check_slowly(Run *run) {
     }
     if (!run->outer) break;
   }
-  if (!run->next_poll || run_clock() < run->next_poll) return 0;
-  run->next_poll = run_clock() + POLL_INTERVAL;
-  return host_poll();
+  return run->next_poll ? poll_if_due(&run->next_poll) : 0;
 }
 
 int run_deepen(Run *run, size_t frame_bytes) {
@@ -89,7 +103,7 @@ static int start(const Linked *linked, const AnyrtAny *args, AnyrtAny *result) {
   } else if (caller) {
     run.depth = caller->depth;
     run.frame_bytes = caller->frame_bytes;
-  } else if (pthread_self() == __atomic_load_n(&polled_thread, __ATOMIC_ACQUIRE)) {
+  } else if (is_polled()) {
     run.next_poll = run_clock() + POLL_INTERVAL;
   }
   bool on_cpu = vm->device.device_type == kDLCPU;

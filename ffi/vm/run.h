@@ -26,6 +26,9 @@ extern _Thread_local Observer *current_observer;
 // Has `poll` called about ten times a second during runs on `thread`. A run stops if it fails.
 void run_set_poll(int (*poll)(void), unsigned long thread);
 
+// Raises if this thread's work should stop, whether or not it is in a run.
+int run_poll(void);
+
 int run_check_slowly(Run *run);
 
 // The coarse clock costs a few nanoseconds.

@@ -6,6 +6,10 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#ifdef Py_GIL_DISABLED
+#error "anyrt needs a Python with the GIL; free-threaded builds are unsupported"
+#endif
+
 #include "bridge/bridge.h"
 #include "core/error.h"
 #include "core/function.h"

@@ -121,7 +121,9 @@ static PyMethodDef methods[] = {
 int install_native_module(void) {
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pyruntime._native", NULL, -1, methods};
   PyGILState_STATE state = PyGILState_Ensure();  // cffi has released it
-  PyObject *module = PyModule_Create(&definition);
+  // There is one set of hooks and spares in a process.
+  bool first = !hooks.function && PyInterpreterState_Get() == PyInterpreterState_Main();
+  PyObject *module = first ? PyModule_Create(&definition) : NULL;
   bool failed = !module || PyModule_AddType(module, &HandleType) ||
                 PyModule_AddType(module, &FunctionType) || PyModule_AddType(module, &TensorType) ||
                 PyModule_AddType(module, &ArrayType) ||

@@ -90,7 +90,7 @@ static NEVER_INLINE Packed pack_strided(PyArrayObject *array, AnyrtAny *out) {
 
 Packed pack_ndarray(PyObject *object, AnyrtAny *out) {
   PyArrayObject *array = (PyArrayObject *)object;
-  int number = PyArray_TYPE(array);
+  unsigned number = (unsigned)PyArray_TYPE(array);  // -1 for a dtype made with NumPy 2's API
   if (unlikely(number > NPY_HALF || !formats[number].dtype.bits || !PyArray_ISNOTSWAPPED(array))) {
     return pack_through_hook(object, out);
   }
@@ -166,6 +166,15 @@ static bool pack_torch(PyObject *object, AnyrtAny *out, Packed *packed) {
   return true;
 }
 
+// What is written to a producer's copy would be lost, so that is no output.
+static int take_versioned(DLManagedTensorVersioned *managed, AnyrtTensor **out) {
+  if (managed->version.major == DLPACK_MAJOR_VERSION &&
+      (managed->flags & DLPACK_FLAG_BITMASK_IS_COPIED)) {
+    managed->flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
+  }
+  return anyrt_tensor_take_dlpack(managed, out);
+}
+
 bool pack_tensor(PyObject *object, AnyrtAny *out, Packed *packed) {
   PyTypeObject *type = Py_TYPE(object);
   if (type == torch_type) return pack_torch(object, out, packed);
@@ -182,7 +191,7 @@ bool pack_tensor(PyObject *object, AnyrtAny *out, Packed *packed) {
     return PyErr_Clear(), false;
   }
   AnyrtTensor *tensor;
-  if (anyrt_tensor_take_dlpack(managed, &tensor) != 0) {
+  if (take_versioned(managed, &tensor) != 0) {
     return raise_native_error(), *packed = PACK_FAILED, true;
   }
   if (tensor->dl.device.device_type != kDLCPU) return anyrt_release(tensor), false;
@@ -206,7 +215,7 @@ PyObject *tensor_from_capsule(PyObject *Py_UNUSED(module), PyObject *capsule) {
   void *managed = PyCapsule_GetPointer(capsule, versioned ? "dltensor_versioned" : "dltensor");
   PyCapsule_SetName(capsule, versioned ? "used_dltensor_versioned" : "used_dltensor");
   AnyrtTensor *tensor;
-  int status = versioned ? anyrt_tensor_take_dlpack(managed, &tensor)
-                         : bridge.tensor_take_legacy(managed, &tensor);
+  int status =
+      versioned ? take_versioned(managed, &tensor) : bridge.tensor_take_legacy(managed, &tensor);
   return status ? raise_native_error() : box(anyrt_any_object(tensor));
 }

@@ -187,6 +187,9 @@ static PyObject *box_shape(const AnyrtShape *shape) {
       Py_CLEAR(tuple);
     }
   }
+#if PY_VERSION_HEX >= 0x030E0000
+  if (tuple) ((PyTupleObject *)tuple)->ob_hash = -1;  // not yet worked out
+#endif
   return tuple;
 }
 
@@ -217,8 +220,18 @@ static PyObject *plain(const AnyrtAny *value) {
   }
 }
 
+static NEVER_INLINE PyObject *refuse_packed(AnyrtTensor *tensor) {
+  DLDataType dtype = tensor->dl.dtype;
+  anyrt_release(tensor);
+  bridge.tensor_raise_packed(dtype);
+  return raise_native_error();
+}
+
 PyObject *box_slowly(AnyrtAny value) {
-  if (value.type == ANYRT_TENSOR) return handle_new(hooks.tensor, value);
+  if (value.type == ANYRT_TENSOR) {
+    return tensor_is_packed(value.as.tensor) ? refuse_packed(value.as.tensor)
+                                             : handle_new(hooks.tensor, value);
+  }
   if (value.type == ANYRT_STRING) {
     PyObject *text = decode(((const String *)value.as.object)->content);
     anyrt_release(value.as.object);

@@ -5,7 +5,9 @@
 #include <tvm/ffi/container/map.h>
 #include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/extra/c_env_api.h>
+#include <tvm/ffi/reflection/enum_def.h>
 #include <tvm/ffi/reflection/registry.h>
+#include <unistd.h>
 
 #include <stdexcept>
 
@@ -41,6 +43,24 @@ class Point : public Object {
   TVM_FFI_DECLARE_OBJECT_INFO_FINAL("foreign.Point", Point, Object);
 };
 
+// A field with a default comes before required ones.
+class Settings : public Object {
+ public:
+  int64_t verbose = 0, key = 0, size = 0;
+  Array<Any> extras;
+  TVM_FFI_DECLARE_OBJECT_INFO_FINAL("foreign.Settings", Settings, Object);
+};
+
+class Colour : public EnumObj {
+ public:
+  TVM_FFI_DECLARE_OBJECT_INFO_FINAL("foreign.Colour", Colour, EnumObj);
+};
+
+struct Heap {
+  void AllocData(DLTensor *tensor) { tensor->data = calloc(GetDataSize(*tensor), 1); }
+  void FreeData(DLTensor *tensor) { free(tensor->data); }
+};
+
 static int64_t add(int64_t a, int64_t b) { return a + b; }
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(add, add);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC_DOC(add, "Adds two ints.");
@@ -55,8 +75,37 @@ TVM_FFI_STATIC_INIT_BLOCK() {
       .def_static("version", [] { return VERSION; });
   refl::ObjectDef<Savings>().def(refl::init<String>());
   refl::ObjectDef<Point>().def_ro("x", &Point::x).def_ro("y", &Point::y, refl::default_value(9.0));
+  refl::ObjectDef<Settings>()
+      .def_ro("verbose", &Settings::verbose, refl::default_value(0))
+      .def_ro("key", &Settings::key, refl::kw_only(true), refl::default_value(-1))
+      .def_ro("size", &Settings::size)
+      .def_ro("extras", &Settings::extras,
+              refl::default_factory(Function::FromTyped([] { return Array<Any>{1}; })));
+  refl::ObjectDef<Colour>(refl::init(false));
 
   refl::GlobalDef()
+      .def("foreign.red",
+           [] {
+             refl::EnumDef<Colour>("red");
+             return EnumObj::_GetByStrIndex<Colour>("red");
+           })
+      .def("foreign.settings",
+           [](int64_t size) {
+             refl::TypeAttrColumn constructors("__ffi_init__");
+             return constructors[Settings::RuntimeTypeIndex()].cast<Function>()(size);
+           })
+      .def("foreign.wait",
+           [](Any) {
+             for (int i = 0; i < 20000; i++, usleep(1000)) {
+               if (TVMFFIEnvCheckSignals() != 0) throw EnvErrorAlreadySet();
+             }
+           })
+      .def("foreign.dtype",
+           [](String name) { return DLDataTypeToString(StringToDLDataType(name)); })
+      .def("foreign.own_tensor",
+           [](DLDataType dtype, Function use) {
+             return use(Tensor::FromNDAlloc(Heap(), {64}, dtype, {kDLCPU, 0}));
+           })
       .def(
           "foreign.echo", [](Any value) { return value; }, "Returns its argument.")
       .def("foreign.twice", [](int64_t x) { return 2 * x; })
