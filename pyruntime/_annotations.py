@@ -12,7 +12,7 @@ import sys
 import typing
 from collections import abc
 from collections.abc import Callable
-from types import NoneType, SimpleNamespace, UnionType
+from types import GenericAlias, NoneType, SimpleNamespace, UnionType
 from typing import Any, NamedTuple
 
 from pyruntime import types
@@ -151,11 +151,8 @@ def _class(cls: Any) -> Meaning:
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return Meaning(types.TupleType([types.AnyType()] * len(cls._fields)), cls._make)
     # Protocols and abstract classes have metaclasses of their own.
-    checkable = type(cls) in (type, enum.EnumMeta) and cls not in (
-        object,
-        Any,
-        inspect.Parameter.empty,
-    )
+    vague = cls in (object, Any, inspect.Parameter.empty)
+    checkable = type(cls) in (type, enum.EnumMeta) and not vague
     if checkable and not issubclass(cls, (*_CONVERTED, imported("numpy", "generic"))):
         return Meaning(types.AnyType(), functools.partial(_require, cls))
     return Meaning(types.AnyType())
@@ -189,9 +186,7 @@ def meaning_of(annotation: Any) -> Meaning:
         return _union([Meaning(type_of(type(value))) for value in arguments])
     if isinstance(origin, typing.NewType):
         return meaning_of(origin.__supertype__)
-    if (
-        hasattr(origin, "__value__") and getattr(origin, "__name__", "") == "NDArray"
-    ):  # NumPy's alias
+    if hasattr(origin, "__value__") and getattr(origin, "__name__", "") == "NDArray":  # an alias
         return meaning_of(origin.__value__[arguments] if arguments else origin.__value__)
     if _is(origin, imported("numpy", "ndarray")):
         return _ndarray(arguments)
@@ -212,6 +207,19 @@ def as_type(target: object) -> types.Type:
     return found
 
 
+def _mark_quoted(annotation: Any) -> Any:
+    """Python 3.10 does not see that the string in `list["X"]` is to be evaluated."""
+    arguments = typing.get_args(annotation)
+    if type(annotation) is GenericAlias:
+        marked = (
+            typing.ForwardRef(a) if isinstance(a, str) else _mark_quoted(a) for a in arguments
+        )
+        return GenericAlias(typing.get_origin(annotation), tuple(marked))
+    if typing.get_origin(annotation) in (typing.Union, UnionType):
+        return typing.Union[tuple(map(_mark_quoted, arguments))]  # noqa: UP007
+    return annotation
+
+
 def resolve(annotation: Any, function: Callable[..., Any]) -> Any:
     """Evaluate the quoted parts of an annotation. One that cannot be evaluated checks nothing."""
     plain = inspect.unwrap(function.func if isinstance(function, functools.partial) else function)
@@ -220,6 +228,8 @@ def resolve(annotation: Any, function: Callable[..., Any]) -> Any:
     try:
         for _ in range(2):  # quoted, and then postponed too
             annotation = eval(annotation, names) if isinstance(annotation, str) else annotation
+        if sys.version_info < (3, 11):
+            annotation = _mark_quoted(annotation)
         holder = SimpleNamespace(__annotations__={"it": annotation})
         return typing.get_type_hints(holder, names, include_extras=True)["it"]
     except Exception:

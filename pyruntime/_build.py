@@ -98,7 +98,8 @@ def build(*sources: str | os.PathLike[str], flags: Iterable[str] = ()) -> Path:
 
     digest = hashlib.sha256(repr(command).encode(errors="surrogateescape"))
     digest.update(_run([*compiler, "--version"]))
-    digest.update(re.sub(rb'(?m)^# \d+ ".*//"$', b"", _run([*command, "-E"])))  # all but the cwd
+    expanded = _run([*command, "-E", "-Wno-unused-command-line-argument"])  # the linker's, to clang
+    digest.update(re.sub(rb'(?m)^# \d+ ".*//"$', b"", expanded))  # all but the cwd
     for linked in [*files, *map(Path, extra), *_archives(extra)]:
         if linked.suffix in (".o", ".a") and linked.is_file():  # these are not preprocessed
             digest.update(linked.read_bytes())

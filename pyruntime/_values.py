@@ -170,7 +170,7 @@ class Map(native.Handle, Mapping[Any, Any]):
         return int(lib.anyrt_map_size(pointer_to(self, "AnyrtMap")))
 
     def __iter__(self) -> Iterator[Any]:
-        return (key for key, _ in self._pairs())
+        return map(operator.itemgetter(0), self._pairs())
 
     def __getitem__(self, key: object) -> Any:
         held = native.hold(key)

@@ -88,7 +88,8 @@ def test_python_never_reads_it_in_place():
         memoryview(tensor)
     with pytest.raises(BufferError, match="cannot go to cpu:0 without a copy"):
         tensor.__dlpack__(dl_device=(1, 0), copy=False)
-    assert np.from_dlpack(tensor, device="cpu").tolist() == [1, 2, 3]
+    if np.lib.NumpyVersion(np.__version__) >= "2.1.0":  # before which it cannot ask for a copy
+        assert np.from_dlpack(tensor, device="cpu").tolist() == [1, 2, 3]
     again = pickle.loads(pickle.dumps(tensor))
     assert (again.device, host(again).tolist()) == (DEVICE, [1, 2, 3])
 

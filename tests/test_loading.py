@@ -406,7 +406,7 @@ def test_address_sanitizer_shows_a_plugins_function_and_line():
     assert "heap-buffer-overflow" in errors
     assert "in anyrt_typed_culprit" in errors
     if "libasan" not in os.environ.get("LD_PRELOAD", ""):
-        refused(path, "start the host with LD_PRELOAD=libasan")
+        refused(path, r"start the host with LD_PRELOAD=\$\(cc -print-file-name=libasan.so\)")
 
 
 def test_copies_can_be_real_files_for_profilers(tmp_path):

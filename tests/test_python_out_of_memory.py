@@ -1,6 +1,7 @@
 """The call path, when Python's own allocations fail.
 
 No case raises through a Python frame: CPython itself leaks or raises SystemError if that fails.
+None makes a function or a generator expression: CPython 3.12.1 crashes if that fails.
 """
 
 import pytest
@@ -15,6 +16,8 @@ demo = rt.load(sys.argv[1])
 array = np.arange(6.0).reshape(2, 3)
 def callback():
     pass
+def add_one(tensor):
+    return tensor.numpy() + 1
 def attempt(at):
     _testcapi.set_nomemory(at, at + 1)
     try:
@@ -49,7 +52,7 @@ assert failures and failures[-1] < 900, failures
         "demo.call('{} {}'.format, array.shape, 'text', *range(1000, 1010))",
         "demo.call(id, array)",
         "memoryview(demo.arange(3))",
-        "demo.call_bare(lambda tensor: tensor.numpy() + 1, array)",
+        "demo.call_bare(add_one, array)",
         "demo.scale(times=1000, x=2.5)",
     ],
 )

@@ -131,12 +131,6 @@ static void open_plain(const Elf *elf, const char *name, const char *found) {
 }
 
 static int prepare_needed(Preparation *preparation, Elf64_Dyn *entry, const char *name) {
-  // Its runtime would end the process on the spot.
-  if (starts_with(name, "libasan.so") && !dlsym(RTLD_DEFAULT, "__asan_init")) {
-    return anyrt_raise("ValueError",
-                       "it was built with AddressSanitizer; start the host with LD_PRELOAD=%s",
-                       name);
-  }
   char *found;
   ANYRT_TRY(find_needed(preparation, name, &found));
   bool private = false;
@@ -152,8 +146,22 @@ static int prepare_needed(Preparation *preparation, Elf64_Dyn *entry, const char
   return status;
 }
 
+// Loaded late, gcc's runtime would end the process on the spot. clang links none to a library.
+static int check_sanitizer(const Elf *elf) {
+  for (size_t i = 1; i < elf->symbol_count; i++) {
+    const char *name = elf_name(elf, &elf->symbols[i]);
+    if (strcmp(name, "__asan_init") == 0 && !dlsym(RTLD_DEFAULT, name)) {
+      return anyrt_raise("ValueError",
+                         "it was built with AddressSanitizer; start the host with "
+                         "LD_PRELOAD=$(cc -print-file-name=libasan.so)");
+    }
+  }
+  return 0;
+}
+
 int dependencies_prepare(AnyrtModule *module, int (*load)(const char *path, AnyrtModule **out)) {
   Elf *elf = &module->elf;
+  ANYRT_TRY(check_sanitizer(elf));
   Preparation preparation = {module, load, search_path(module), {0}};
   int status = preparation.folders ? 0 : -1;
   for (size_t i = 0; i < elf->dynamic_count && status == 0; i++) {
