@@ -10,8 +10,10 @@ test-all: develop $(VENV)/models
 
 test-pythons: $(PYTHON_TESTS)
 
+$(PYTHON_TESTS) test-wheel: export MODELS_PYTHON = $(abspath $(VENV))/bin/python
+
 # The files that are left out build libanyrt for themselves, with no Python.
-$(PYTHON_TESTS): test-python%: build/python%/installed
+$(PYTHON_TESTS): test-python%: build/python%/installed $(VENV)/installed
 	$(WITHIN) $(COMPILERS) python -m pytest \
 	  --ignore=tests/test_faults.py --ignore=tests/test_deploy.py $(ARGS)
 

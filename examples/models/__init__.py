@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import fcntl
 import hashlib
+import os
 import subprocess
 import sys
 from importlib.metadata import version
@@ -14,6 +15,8 @@ from pathlib import Path
 
 CACHE = Path(__file__).parents[2] / "build" / "models"
 RECIPES = Path(__file__).with_name("recipes.py")
+# Runs on other Pythons share the cache, and name the one that fills it.
+PYTHON = os.environ.get("MODELS_PYTHON", sys.executable)
 
 
 def exported(script: Path, *arguments: str) -> Path:
@@ -25,7 +28,7 @@ def exported(script: Path, *arguments: str) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)  # several test runs may want it at once
         if not (folder / "done").exists():
             print(f"Compiling {' '.join(arguments) or script.stem} with TVM...", file=sys.stderr)
-            command = [sys.executable, str(script), str(folder), *arguments]
+            command = [PYTHON, str(script), str(folder), *arguments]
             done = subprocess.run(command, capture_output=True, text=True, check=False)
             if done.returncode != 0:
                 raise RuntimeError(f"{script.name} failed:\n{done.stderr}")
