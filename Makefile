@@ -27,7 +27,7 @@ bench: develop $(VENV)/models
 TIDY_FLAGS = -std=gnu11 -D_GNU_SOURCE -DVERSION=1 -Iffi -Iffi/include -Ibuiltins_c -DBLOB='""' \
   -isystem $$(python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
   -isystem $$(python -c 'import numpy; print(numpy.get_include())') \
-  -idirafter $$(cc -print-file-name=include)
+  -idirafter $$(echo $(VENV)/lib/*/site-packages)/tvm_ffi/include -idirafter $$(cc -print-file-name=include)
 
 lint: develop
 	ruff check .

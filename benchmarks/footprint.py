@@ -139,6 +139,17 @@ def _lookup_nanoseconds() -> float:
     return median(race({"lookup": case})["lookup"]) * 1e9
 
 
+def _miss_milliseconds() -> float:
+    def miss() -> bool:
+        try:
+            rt.get_function("many.nmae54321")
+        except rt.NotInRegistryError:
+            return True
+        return False
+
+    return median(race({"miss": Case("miss()", {"miss": miss})}, rounds=11)["miss"]) * 1e3
+
+
 def reloads() -> None:
     template = "#include <anyrt/plugin.h>\nANYRT_FUNCTION(Int, f) {{ *result = {}; return 0; }}\n"
     versions = [str(rt.build(template.format(n) + "ANYRT_PLUGIN(small, f);")) for n in (1, 2)]
@@ -173,10 +184,12 @@ with tempfile.NamedTemporaryFile() as file:
 
 def growth(name: str) -> None:
     few, names = _lookup_nanoseconds(), [f"many.name{index}" for index in range(100_000)]
-    function = rt.get_function("vm.builtin.copy")
+    function, miss = rt.get_function("vm.builtin.copy"), _miss_milliseconds()
     for extra in names:
         rt.register(extra, function)
     table = [["Lookup with 100,000 more names", f"{few:.0f} ns", f"{_lookup_nanoseconds():.0f} ns"]]
+    misses = [f"{spent:.3f} ms" for spent in (miss, _miss_milliseconds())]
+    table.append(["A miss and its near names, likewise", *misses])
     for extra in names:
         rt.unregister(extra)
 

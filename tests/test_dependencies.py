@@ -166,3 +166,9 @@ def test_an_export_may_be_chosen_at_load_time():
 def test_a_plugin_with_the_static_library_in_it_is_refused():
     plugin(LIBRARY_DIR / "libanyrt.a", "-lm", value='anyrt_raise("KeyError", "lost")')
     assert "link it without libanyrt.a" in loaded()
+
+
+@pytest.mark.parametrize("style", ["sysv", "gnu"])
+def test_either_kind_of_hash_table_will_do(style):
+    plugin(f"-Wl,--hash-style={style}", value="7")
+    assert agreed() == "7"

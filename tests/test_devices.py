@@ -9,7 +9,7 @@ import models
 import numpy as np
 import pytest
 from cuda_support import embedding, host
-from support import SANITIZED, Assembler, forwarder, plugin, r, ret, run_python
+from support import SANITIZED, TESTS, Assembler, forwarder, plugin, r, ret, run_python
 
 import pyruntime as rt
 from pyruntime import _bytecode as bc
@@ -235,3 +235,14 @@ def test_a_devices_plugin_travels_with_a_pickled_vm(tmp_path):
     (tmp_path / "function").write_bytes(pickle.dumps(function))
     source = "import pickle\nprint(pickle.load(open(sys.argv[1], 'rb'))([1, 2]).device)"
     assert run_python(source, tmp_path / "function").stdout == f"{DEVICE}\n"
+
+
+def test_a_copy_between_two_kinds_of_device_goes_through_the_host():
+    script = """
+        rt.load(sys.argv[1]), rt.load(sys.argv[2])
+        print(rt.Tensor(np.arange(3)).to("ext_dev").to("hexagon").to("cpu").numpy())
+    """
+    text = (TESTS / "plugins" / "ext_dev.c").read_text()
+    text = text.replace("ext_dev", "hexagon").replace("kDLExtDev", "kDLHexagon")
+    other = rt.build(text, flags=[f"-I{TESTS / 'plugins'}"])
+    assert run_python(script, plugin("ext_dev"), other).stdout == "[0 1 2]\n"

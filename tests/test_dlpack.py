@@ -5,6 +5,7 @@ import ctypes
 import ml_dtypes
 import numpy as np
 import pytest
+from support import run_python
 
 import pyruntime as rt
 from pyruntime._binding import address_of, ffi, lib
@@ -103,3 +104,18 @@ def test_a_dtype_of_numpys_newer_kind_is_refused():
     rt.Tensor(np.ones(1))  # so that arrays take the short path
     with pytest.raises(TypeError, match="expected an array of numbers"):
         rt.Tensor(np.ones(3).view(scaled(2.0)))
+
+
+def test_any_library_with_an_exchange_table_is_read_through_it():
+    script = """
+        sys.modules["torch"] = None
+        import tvm_ffi
+
+        class OnlyTheTable(tvm_ffi.core.DLTensorTestWrapper):
+            __dlpack__ = None
+
+        source = np.arange(3.0)
+        tensor = rt.Tensor(OnlyTheTable(tvm_ffi.from_dlpack(source)))
+        print(np.shares_memory(tensor.numpy(), source), tensor.numpy())
+    """
+    assert run_python(script).stdout == "True [0. 1. 2.]\n"

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import pickle
 import shutil
 import struct
 import sys
@@ -13,6 +14,7 @@ import pytest
 from support import Assembler, plugin, require, ret, run, run_python
 
 import pyruntime as rt
+from pyruntime._binding import lib, new_object, pointer_to
 from pyruntime._build import compile_flags
 
 HEAD = "#include <anyrt/plugin.h>\n"
@@ -458,3 +460,30 @@ def test_a_build_notices_a_changed_static_library(tmp_path):
         module = rt.load(rt.build(text, flags=["-L", str(tmp_path), "-lpart"]))
         rt.unload(module)
         assert module.value() == value
+
+
+def test_a_version_from_another_file_replaces_the_old_one_in_a_worker_too(tmp_path):
+    first = rt.load(place(tmp_path / "first.so", source()))
+    (tmp_path / "1").write_bytes(pickle.dumps(first))
+    second = rt.reload(first, place(tmp_path / "second.so", source(value=2)))
+    (tmp_path / "2").write_bytes(pickle.dumps(second))
+    rt.unload(second)
+    assert os.fspath(second) == str(tmp_path / "second.so")
+    script = """
+        import pickle
+        for name in "12":
+            pickle.loads(open(name, "rb").read())
+            print(rt.get_function("one.value")())
+    """
+    assert run_python(script, cwd=tmp_path).stdout == "1\n2\n"
+
+
+def test_c_follows_a_moved_link_too(tmp_path):
+    link = tmp_path / "current.so"
+    link.symlink_to(place(tmp_path / "v1.so", source()))
+    old = rt.load(link)
+    link.unlink()
+    link.symlink_to(place(tmp_path / "v2.so", source(value=2)))
+    new = new_object("AnyrtModule", lib.anyrt_module_reload, pointer_to(old, "AnyrtModule"))
+    assert rt.get_function("one.value")() == 2
+    rt.unload(new)

@@ -4,6 +4,7 @@ import collections
 import ctypes
 import enum
 import gc
+import os
 import pathlib
 import sys
 import weakref
@@ -268,3 +269,19 @@ def test_a_cast_converts_inside_containers_and_takes_annotations():
     assert not rt.try_cast(2**70, int)
     with pytest.raises(TypeError, match="expected a type"):
         rt.cast(1, 5)
+
+
+def test_a_python_object_is_reported_with_its_class(demo):
+    with pytest.raises(TypeError, match=r"expects float, got ffi.OpaquePyObject \(set\)"):
+        demo.scale({1}, 2)
+
+
+def test_a_list_that_changes_while_it_is_converted_is_refused(demo):
+    class Shrinking(os.PathLike):
+        def __fspath__(self):
+            items.clear()
+            return "path"
+
+    items = [Shrinking(), "more", "items"]
+    with pytest.raises(RuntimeError, match="a list changed size"):
+        demo.echo(items)
