@@ -111,8 +111,9 @@ int tensor_wrap(const DLTensor *source, uint32_t access, void *context, AnyrtDes
     return -1;
   }
   DLDeviceType type = source->device.device_type;
-  if (type == kDLCUDAHost || type == kDLROCMHost)
+  if (type == kDLCUDAHost || type == kDLROCMHost) {
     tensor->base.dl.device = ANYRT_CPU;  // pinned memory
+  }
   tensor->keeper = keeper;
   tensor->destroy = destroy;
   tensor->context = context;
