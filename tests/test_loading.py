@@ -234,6 +234,27 @@ def test_an_override_outlasts_a_reload(tmp_path, load):
     assert rt.get_function("one.value")() == 2
 
 
+def test_a_version_is_current_from_the_moment_that_its_names_are(tmp_path, load, register):
+    """A destructor runs at that moment, as a fork by another thread may."""
+    path, seen = tmp_path / "life.so", []
+
+    class Guard:
+        def __call__(self):
+            pass
+
+        def __del__(self):
+            seen.append(rt.load(path).closure()())
+
+    def on_event(what, version):
+        if (what, version) == ("set up", 1):
+            rt.register("life.guard", Guard())  # which belongs to that version
+
+    register("test.event", on_event)
+    for version in 1, 2:
+        load(shutil.copyfile(plugin("life", f"-DVERSION={version}"), path))
+    assert seen == [2]
+
+
 def test_tear_down_waits_for_all_that_a_version_made(tmp_path, no_leaks, load, register):
     events = []
     register("test.event", lambda what, version: events.append(f"{what} {version}"))
@@ -441,15 +462,20 @@ def test_a_cxx_exception_is_an_error(tmp_path, load):
     refused(rt.build(tmp_path / "two.cc"), "no std::exception")
 
 
-def test_reload_follows_a_link_that_has_been_moved(tmp_path):
+def reload_from_c(module):
+    return new_object("AnyrtModule", lib.anyrt_module_reload, pointer_to(module, "AnyrtModule"))
+
+
+@pytest.mark.parametrize("reload", [rt.reload, reload_from_c])
+def test_reload_follows_a_link_that_has_been_moved(tmp_path, reload):
     link = tmp_path / "current.so"
     link.symlink_to(place(tmp_path / "v1.so", source()))
     module = rt.load(link)
     link.unlink()
     link.symlink_to(place(tmp_path / "v2.so", source(value=2)))
-    module = rt.reload(module)
+    module = reload(module)
+    assert module.value() == rt.get_function("one.value")() == 2
     rt.unload(module)
-    assert module.value() == 2
 
 
 def test_a_build_notices_a_changed_static_library(tmp_path):
@@ -476,14 +502,3 @@ def test_a_version_from_another_file_replaces_the_old_one_in_a_worker_too(tmp_pa
             print(rt.get_function("one.value")())
     """
     assert run_python(script, cwd=tmp_path).stdout == "1\n2\n"
-
-
-def test_c_follows_a_moved_link_too(tmp_path):
-    link = tmp_path / "current.so"
-    link.symlink_to(place(tmp_path / "v1.so", source()))
-    old = rt.load(link)
-    link.unlink()
-    link.symlink_to(place(tmp_path / "v2.so", source(value=2)))
-    new = new_object("AnyrtModule", lib.anyrt_module_reload, pointer_to(old, "AnyrtModule"))
-    assert rt.get_function("one.value")() == 2
-    rt.unload(new)

@@ -200,7 +200,11 @@ int registry_commit(Staging *staged, const AnyrtObject *replaced) {
     staged->entries = entry->next;
     insert(place_for(entry, replaced), entry);
   }
-  if (status == 0 && replaced) detach_owned(replaced, &removed);
+  if (status == 0) *staged->current = true;
+  if (status == 0 && replaced) {
+    detach_owned(replaced, &removed);
+    *staged->replaced_current = false;
+  }
   runtime_unlock();
   free_entries(removed);
   return conflicts ? error_raise_text("ValueError", &taken, NULL) : status;
@@ -211,10 +215,11 @@ void registry_discard(Staging *staged) {
   staged->entries = NULL;
 }
 
-void registry_remove_owned(const AnyrtObject *module) {
+void registry_remove_owned(const AnyrtObject *module, bool *current) {
   Entry *removed = NULL;
   runtime_lock();
   detach_owned(module, &removed);
+  *current = false;
   runtime_unlock();
   free_entries(removed);
 }

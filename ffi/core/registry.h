@@ -43,6 +43,8 @@ typedef struct Staging {
   struct Entry *entries;  // newest first
   uint64_t load;          // marks the classes that it defines
   uint64_t replaced_load;
+  // Set and cleared with the names, under the lock, so that no fork or destructor comes between.
+  bool *current, *replaced_current;
   AnyrtError *failure;  // of a registration whose caller could not be told
   bool defines_classes;
 } Staging;
@@ -56,7 +58,8 @@ int registry_commit(Staging *staged, const AnyrtObject *replaced);
 // Drops whatever is still staged.
 void registry_discard(Staging *staged);
 
-void registry_remove_owned(const AnyrtObject *module);
+// Clears `*current` with the names.
+void registry_remove_owned(const AnyrtObject *module, bool *current);
 
 // Set once by the loader: appends a line if `name` lives in a module instead.
 extern void (*registry_hint_elsewhere)(const char *name, Text *text);

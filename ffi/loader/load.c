@@ -50,7 +50,6 @@ void loader_init(LoaderHooks hooks) {
 
 // Ends a module's time as its path's loaded version. Its names must be gone already.
 static void supersede(AnyrtModule *module) {
-  module->current = false;
   class_retire(module->load);
   if (module->disposable) return;
   module_retire(module);
@@ -60,7 +59,7 @@ static void supersede(AnyrtModule *module) {
 void anyrt_module_unload(AnyrtModule *module) {
   pthread_mutex_lock(&load_lock);
   if (module->current) {
-    registry_remove_owned(&module->object);
+    registry_remove_owned(&module->object, &module->current);
     supersede(module);
   }
   pthread_mutex_unlock(&load_lock);
@@ -124,23 +123,26 @@ static int open_module(AnyrtModule *module, AnyrtModule *old, bool dependency) {
   module_enlist(module);
   Staging staged = {.owner = {module->path, &module->object},
                     .load = module->load,
-                    .replaced_load = old ? old->load : 0};
+                    .replaced_load = old ? old->load : 0,
+                    .current = &module->current,
+                    .replaced_current = old ? &old->current : NULL};
   Staging *outer = staging;
   staging = &staged;
   int status = module->elf.bytes ? open_library(module, dependency) : 0;
   staging = outer;
+  bool supersedes = old && old->current;           // set-up code may have unloaded it
+  if (!module->disposable) object_retain(module);  // for as long as it is current
   if (status == 0) status = registry_commit(&staged, old ? &old->object : NULL);
   registry_discard(&staged);
   anyrt_release(staged.failure);
   if (status != 0) {
     undo(module);
+    if (!module->disposable) object_release(module);
     return -1;
   }
   image_unmap(&module->image);
   if (!module->image.handle) image_close_descriptor(&module->image);
-  module->current = true;
-  if (!module->disposable) object_retain(module);
-  if (old && old->current) supersede(old);
+  if (supersedes) supersede(old);
   return 0;
 }
 
