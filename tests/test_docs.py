@@ -60,6 +60,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_c_reference_lists_every_function():
     reference = (ROOT / "docs" / "c-api.md").read_text()
-    names = re.findall(r"anyrt_(\w+)\(", (ROOT / "tests" / "abi_symbols.txt").read_text())
-    assert names
+    headers = "".join(path.read_text() for path in (ROOT / "ffi/include/anyrt").iterdir())
+    names = re.findall(r"^(?:ANYRT_API|static inline) [^(]*?anyrt_(\w+)\(", headers, re.M)
+    assert {"init", "any_int"} <= set(names)
     assert [name for name in names if f"`{name}`" not in reference] == []
