@@ -9,6 +9,7 @@ import shlex
 import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pyruntime import _cffi
 from pyruntime._errors import BuildError
@@ -17,8 +18,6 @@ from pyruntime._files import replacing
 _HOME = Path(_cffi.__file__).parent
 INCLUDE_DIR, LIBRARY_DIR = _HOME / "include", _HOME / "lib"
 _CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C", ".CPP")
-# The sources and flags of each library, by its real path.
-_RECIPES: dict[str, tuple[list[Path], list[str]]] = {}
 
 
 def compile_flags() -> list[str]:
@@ -34,9 +33,11 @@ def _cache_dir() -> Path:
     return Path(os.environ.get("ANYRT_CACHE_DIR") or Path(base, "anyrt")).absolute()
 
 
-def _run(command: Sequence[str]) -> bytes:
+def _run(folder: Path, *command: str) -> bytes:
     try:
-        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+        done = subprocess.run(
+            command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL, check=False
+        )
     except OSError as error:
         problem = f"cannot run the compiler {command[0]!r}: {error.strerror}"
         raise BuildError(f"{problem}; install one, or set CC or CXX") from None
@@ -70,14 +71,50 @@ def _language_flags(files: Iterable[Path]) -> list[str]:
     return [*arguments, "-x", "none"]
 
 
-def _archives(flags: Sequence[str]) -> list[Path]:
-    """The static libraries that -L and -l could lead to."""
-    pairs = list(zip(flags, [*flags[1:], ""], strict=False))
-    folders, names = (
-        [flag[2:] or following for flag, following in pairs if flag.startswith(option)]
+def _linked_files(flags: Sequence[str], folder: Path) -> list[Path]:
+    """The objects and static libraries that the flags could lead to."""
+    words = [word for flag in flags for word in (flag.split(",") if "-Wl," in flag else [flag])]
+    pairs = list(zip(words, [*words[1:], ""], strict=False))
+    places, names = (
+        [word[2:] or following for word, following in pairs if word.startswith(option)]
         for option in ("-L", "-l")
     )
-    return [Path(folder, f"lib{name}.a") for folder in folders for name in names]
+    archives = [name[1:] if name.startswith(":") else f"lib{name}.a" for name in names]
+    paths = [folder / word for word in words]
+    paths += [folder / place / archive for place in places for archive in archives]
+    return [path for path in paths if path.suffix in (".o", ".a") and path.is_file()]
+
+
+class _Recipe(NamedTuple):
+    files: list[Path]
+    flags: list[str]
+    folder: Path  # which relative paths in the flags start from
+
+    def build(self) -> Path:
+        cxx = any(file.suffix in _CXX_SUFFIXES for file in self.files)
+        compiler = shlex.split(os.environ.get("CXX" if cxx else "CC") or ("c++" if cxx else "cc"))
+        command = [*compiler, "-O2", "-g", "-fPIC", "-Werror=return-type"]
+        command += [] if cxx else ["-Werror=implicit-function-declaration"]
+        command += [*compile_flags(), *_language_flags(self.files), *self.flags]
+
+        digest = hashlib.sha256(repr(command).encode(errors="surrogateescape"))
+        digest.update(_run(self.folder, *compiler, "--version"))
+        expanded = _run(
+            self.folder, *command, "-E", "-Wno-unused-command-line-argument"
+        )  # the linker's
+        digest.update(re.sub(rb'(?m)^# \d+ ".*//"$', b"", expanded))  # all but the cwd
+        for file in (*self.files, *_linked_files(self.flags, self.folder)):
+            digest.update(file.read_bytes())  # not all of these are preprocessed
+        library = _cache_dir() / digest.hexdigest()[:32] / f"lib{self.files[0].stem}.so"
+        if not library.exists():
+            library.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(library) as scratch:
+                _run(self.folder, *command, "-shared", "-o", str(scratch), *link_flags(), "-lm")
+        _RECIPES[str(library.resolve())] = self
+        return library
+
+
+_RECIPES: dict[str, _Recipe] = {}  # by the library's real path
 
 
 def build(*sources: str | os.PathLike[str], flags: Iterable[str] = ()) -> Path:
@@ -88,33 +125,10 @@ def build(*sources: str | os.PathLike[str], flags: Iterable[str] = ()) -> Path:
     """
     if not sources:
         raise TypeError("expected at least one source to build")
-    files = [_source_file(source) for source in sources]
-    cxx = any(file.suffix in _CXX_SUFFIXES for file in files)
-    compiler = shlex.split(os.environ.get("CXX" if cxx else "CC") or ("c++" if cxx else "cc"))
     extra = shlex.split(flags) if isinstance(flags, str) else list(flags)
-    command = [*compiler, "-O2", "-g", "-fPIC", "-Werror=return-type"]
-    command += [] if cxx else ["-Werror=implicit-function-declaration"]
-    command += [*compile_flags(), *_language_flags(files), *extra]
-
-    digest = hashlib.sha256(repr(command).encode(errors="surrogateescape"))
-    digest.update(_run([*compiler, "--version"]))
-    expanded = _run([*command, "-E", "-Wno-unused-command-line-argument"])  # the linker's, to clang
-    digest.update(re.sub(rb'(?m)^# \d+ ".*//"$', b"", expanded))  # all but the cwd
-    for linked in [*files, *map(Path, extra), *_archives(extra)]:
-        if linked.suffix in (".o", ".a") and linked.is_file():  # these are not preprocessed
-            digest.update(linked.read_bytes())
-    library = _cache_dir() / digest.hexdigest()[:32] / f"lib{files[0].stem}.so"
-    if not library.exists():
-        library.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(library) as scratch:
-            _run([*command, "-shared", "-o", str(scratch), *link_flags(), "-lm"])
-    _RECIPES[str(library.resolve())] = files, extra
-    return library
+    return _Recipe([_source_file(source) for source in sources], extra, Path.cwd()).build()
 
 
 def rebuild(library: str) -> Path | None:
     """Build a library again from its sources as they are now; None unless this process built it."""
-    if library not in _RECIPES:
-        return None
-    files, flags = _RECIPES[library]
-    return build(*files, flags=flags)
+    return _RECIPES[library].build() if library in _RECIPES else None

@@ -14,14 +14,18 @@ def test_mistakes_are_named(tmp_path):
     assert run(host, program).stdout.splitlines() == [
         "ValueError: a function needs a name and a body",
         "ValueError: expected a signature such as '(x: int) -> int', got 'int'",
-        "2 contexts were freed",
+        "ValueError: f: expected ANYRT_QUICK, ANYRT_PURE, both or neither as flags, got 0x4",
+        "3 contexts were freed",
         "ValueError: a registration needs a name that is not empty, and a function",
         "ValueError: expected the options' size to be 32, got 0",
+        "no error: ",
+        "ValueError: the options set a field at byte 32, which this runtime does not have",
         "ValueError: expected a module as library 0, got NULL",
         "ValueError: a device table needs its size and all its functions",
         "TypeError: a bare DLTensor* cannot be a key: it has no lasting address",
         "TypeError: expected a tensor to view, got int",
-        "RuntimeError: an object was made while its class's plugin was not loaded",
+        "RuntimeError: an object was made of a class that is not loaded: "
+        "its ANYRT_CLASS must be in a library with ANYRT_PLUGIN",
     ]
 
 

@@ -172,3 +172,61 @@ def test_a_plugin_with_the_static_library_in_it_is_refused():
 def test_either_kind_of_hash_table_will_do(style):
     plugin(f"-Wl,--hash-style={style}", value="7")
     assert agreed() == "7"
+
+
+SET_UP = """
+    #include <anyrt/plugin.h>
+    static int number;
+    ANYRT_SETUP() { number = 7; return 0; }
+    int helper(void) { return number; }
+    ANYRT_PLUGIN(helper);
+"""
+
+
+def test_a_dependency_that_is_a_plugin_is_set_up():
+    library("libhelper.so", SET_UP)
+    plugin("-lhelper", BESIDE)
+    assert loaded() == "7"
+
+
+def test_so_is_one_that_only_the_dynamic_linker_can_find():
+    library("libhelper.so", SET_UP, "-Wl,-soname,libhelper.so")
+    plugin("-lhelper")
+    assert loaded(before="ctypes.CDLL('./libhelper.so')") == "7"
+
+
+@pytest.mark.parametrize("tags", ["--enable-new-dtags", "--disable-new-dtags"])
+def test_an_inline_static_stays_shared_after_a_reload(tags):
+    counter = "inline int &counter() { static int n; return n; }\n"
+    library("libhelper.so", counter + "void bump() { counter()++; }", language="c++")
+    head = counter + "void bump();"
+    for path, base in ("p.so", 0), ("q.so", 10):
+        value = f"bump(), {base} + counter()"
+        plugin("-lhelper", f"{BESIDE},{tags}", head=head, value=value, path=path, language="c++")
+    script = "p = rt.load('p.so'); print(p.value(), rt.reload(p, 'q.so').value())"
+    assert run_python(script).stdout == "1 12\n"
+
+
+def test_a_failed_reload_keeps_a_dependency_that_was_updated_with_it():
+    for folder, value in (".", "helper()"), ("new", "helper() + gone()"):
+        version = f"ANYRT_FUNCTION(Int, version) {{ *result = {len(folder)}; return 0; }}\n"
+        text = SET_UP.replace("ANYRT_PLUGIN(helper", version + "ANYRT_PLUGIN(helper, version")
+        library(f"{folder}/libhelper.so", text)
+        plugin(
+            "-lhelper",
+            BESIDE,
+            head="int helper(void), gone(void);",
+            value=value,
+            path=f"{folder}/p.so",
+        )
+    script = """
+        import os
+        module = rt.load("p.so")
+        for name in "p.so", "libhelper.so":
+            os.replace(f"new/{name}", name)
+        try:
+            rt.reload(module)
+        except rt.LoadError:
+            print(rt.get_function("p.value")(), rt.get_function("helper.version")())
+    """
+    assert run_python(script).stdout == "7 3\n"

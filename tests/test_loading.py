@@ -478,23 +478,28 @@ def test_reload_follows_a_link_that_has_been_moved(tmp_path, reload):
     rt.unload(module)
 
 
-def test_a_build_notices_a_changed_static_library(tmp_path):
+@pytest.mark.parametrize(
+    "flags",
+    ["-L {} -lpart", "-L{} -l:libpart.a", "-Wl,--whole-archive,{}/libpart.a,--no-whole-archive"],
+)
+def test_a_build_notices_a_changed_static_library(tmp_path, flags):
     for value in (1, 2):
         (tmp_path / "part.c").write_text(f"int part(void) {{ return {value}; }}")
         run("sh", "-c", "cc -c -fPIC part.c && ar rc libpart.a part.o", cwd=tmp_path)
         text = source(value="part()", extra="int part(void);")
-        module = rt.load(rt.build(text, flags=["-L", str(tmp_path), "-lpart"]))
+        module = rt.load(rt.build(text, flags=flags.format(tmp_path).split()))
         rt.unload(module)
         assert module.value() == value
 
 
-def test_a_version_from_another_file_replaces_the_old_one_in_a_worker_too(tmp_path):
+@pytest.mark.parametrize("by_reloading", [True, False])
+def test_a_version_from_another_file_replaces_the_old_one_in_a_worker_too(tmp_path, by_reloading):
     first = rt.load(place(tmp_path / "first.so", source()))
     (tmp_path / "1").write_bytes(pickle.dumps(first))
-    second = rt.reload(first, place(tmp_path / "second.so", source(value=2)))
+    path = place(tmp_path / "second.so", source(value=2))
+    second = rt.reload(first, path) if by_reloading else rt.unload(first) or rt.load(path)
     (tmp_path / "2").write_bytes(pickle.dumps(second))
     rt.unload(second)
-    assert os.fspath(second) == str(tmp_path / "second.so")
     script = """
         import pickle
         for name in "12":
@@ -502,3 +507,93 @@ def test_a_version_from_another_file_replaces_the_old_one_in_a_worker_too(tmp_pa
             print(rt.get_function("one.value")())
     """
     assert run_python(script, cwd=tmp_path).stdout == "1\n2\n"
+
+
+@pytest.mark.parametrize("value", [1, 2])
+def test_the_file_of_a_reload_is_the_plugins_from_then_on(tmp_path, value):
+    module = rt.load(place(tmp_path / "first.so", source()))
+    module = rt.reload(module, place(tmp_path / "second.so", source(value=value)))
+    place(tmp_path / "second.so", source(value=3))
+    module = rt.reload(module)
+    rt.unload(module)
+    assert (os.fspath(module), module.value()) == (str(tmp_path / "second.so"), 3)
+
+
+def test_a_moved_link_to_a_folder_is_noticed_however_the_path_is_spelled(
+    tmp_path, monkeypatch, load
+):
+    monkeypatch.chdir(tmp_path)
+    for value, path in (1, "current/one.so"), (2, "./current//one.so"):
+        place(tmp_path / f"v{value}" / "one.so", source(value=value))
+        Path("current").unlink(missing_ok=True)
+        Path("current").symlink_to(f"v{value}")
+        assert load(path).value() == rt.get_function("one.value")() == value
+
+
+def test_a_reload_builds_in_the_folder_of_the_first_build(tmp_path, monkeypatch):
+    (tmp_path / "one.c").write_text(source(value="VALUE", extra="#include <value.h>"))
+    (tmp_path / "value.h").write_text("#define VALUE 1")
+    monkeypatch.chdir(tmp_path)
+    module = rt.load(rt.build("one.c", flags=["-I."]))
+    monkeypatch.chdir("/")
+    (tmp_path / "value.h").write_text("#define VALUE 2")
+    module = rt.reload(module)
+    rt.unload(module)
+    assert module.value() == 2
+
+
+def test_a_build_notices_changed_assembly(tmp_path):
+    for value in (1, 2):
+        (tmp_path / "part.s").write_text(
+            f'.data\n.globl part\npart: .long {value}\n.section .note.GNU-stack, ""\n'
+        )
+        module = rt.load(
+            rt.build(source(value="part", extra="extern int part;"), tmp_path / "part.s")
+        )
+        rt.unload(module)
+        assert module.value() == value
+
+
+def test_only_a_function_that_takes_the_object_first_is_a_method(load):
+    extra = """
+        typedef struct { AnyrtObject object; } K;
+        ANYRT_CLASS(K, NULL);
+        ANYRT_FUNCTION(Object(K), K_new) { return ANYRT_NEW(K, result); }
+        ANYRT_FUNCTION(None, K_other, (Any, value)) { return 0; }
+        ANYRT_FUNCTION(None, K_method, (Object(K), self)) { return 0; }
+    """
+    module = load(rt.build(f"{HEAD}{extra}ANYRT_PLUGIN(kinds, K_new);"))
+    assert dir(module.K_new()) == ["method"]
+
+
+def test_a_flag_with_no_meaning_is_refused():
+    refused(rt.build(source(extra='ANYRT_DESCRIBE(value, 256, "");')), "as flags, got 0x100")
+
+
+def test_tear_down_may_wait_for_a_thread_that_calls_python():
+    text = """
+        #include <anyrt/plugin.h>
+        #include <pthread.h>
+        static AnyrtFunction *callback;
+        static void *call(void *unused) {
+          anyrt_function_call(callback, NULL, 0, &(AnyrtAny){0});
+          return NULL;
+        }
+        ANYRT_FUNCTION(None, keep, (Function, f)) { callback = anyrt_retain(f); return 0; }
+        ANYRT_TEARDOWN() {
+          pthread_t thread;
+          pthread_create(&thread, NULL, call, NULL);
+          pthread_join(thread, NULL);
+          anyrt_release(callback);
+        }
+        ANYRT_PLUGIN(waiter, keep);
+    """
+    script = """
+        module = rt.load(sys.argv[1])
+        function = module.keep
+        function(lambda: print("called"))
+        rt.unload(module)
+        del module, function
+        print("done")
+    """
+    assert run_python(script, rt.build(text), timeout=60).stdout == "called\ndone\n"

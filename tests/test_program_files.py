@@ -120,3 +120,42 @@ def test_the_saved_pipeline_holds_neither_machine_code_nor_weights(pipeline):
 def test_the_c_host_refuses_a_threshold_that_is_no_probability(pipeline, threshold):
     done = run(pipeline / "host", threshold, cwd=pipeline, input="", status=2)
     assert "THRESHOLD from 0 to 1" in done.stderr
+
+
+def saved_constant(path, value):
+    @P.function
+    def main():
+        return value
+
+    path.parent.mkdir(exist_ok=True)
+    P.build(main).save(path)
+    return rt.load(path)
+
+
+def calling(*libraries):
+    mains = [rt.VirtualMachine(library)["main"] for library in libraries]
+
+    @P.function
+    def main():
+        return tuple(P.call(each) for each in mains)
+
+    return P.build(main)
+
+
+def test_two_models_with_one_name_are_never_confused(tmp_path):
+    one, two = (saved_constant(tmp_path / str(n) / "model.vmexec", n) for n in (1, 2))
+    with pytest.raises(ValueError, match=r"different names, got '.*1/model.vmexec' and '.*2/"):
+        calling(one, two)
+    with pytest.raises(rt.LinkError, match=r"model::main could be in '.*1/model.vmexec' or in"):
+        rt.VirtualMachine(calling(two), libraries=[one, two])
+
+
+def test_a_stem_is_all_but_the_suffix_of_the_name_that_was_asked_for(tmp_path):
+    names = "net.enc.vmexec", "net.dec.vmexec", "library.so.1.2"
+    libraries = [saved_constant(tmp_path / name, n) for n, name in enumerate(names)]
+    (tmp_path / "latest.vmexec").symlink_to(names[1])
+    libraries.append(rt.load(tmp_path / "latest.vmexec"))
+    program = calling(*libraries)
+    stems = [name.removesuffix("::main") for name in program.imports if "::" in name]
+    assert stems == ["net.enc", "net.dec", "library", "latest"]
+    assert rt.VirtualMachine(program, libraries=libraries)["main"]() == [0, 1, 2, 1]

@@ -38,6 +38,7 @@ const AnyrtBridge anyrt_private_bridge = {
     .profile_start = profile_start,
     .profile_stop = profile_stop,
     .blocks_in_use = pool_blocks_in_use,
+    .set_tear_down_runner = module_set_tear_down_runner,
     .set_poll = run_set_poll,
     .python_object_new = python_object_new,
     .function_new = function_new,

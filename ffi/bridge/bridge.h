@@ -37,6 +37,7 @@ typedef struct AnyrtBridge {
   int64_t (*blocks_in_use)(void);
 
   // For the call path; see the headers in core/ and vm/.
+  void (*set_tear_down_runner)(void (*run)(void (*teardown)(void)));
   void (*set_poll)(int (*poll)(void), unsigned long thread);
   int (*python_object_new)(void *object, AnyrtDestructor release, const char *class_name,
                            AnyrtObject **out);

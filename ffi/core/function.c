@@ -72,14 +72,21 @@ static int describe(FunctionSpec *spec, const char *signature, AnyrtArray *holde
   return 0;
 }
 
+int function_check_flags(const char *name, uint32_t flags) {
+  if (!(flags & ~(uint32_t)(ANYRT_QUICK | ANYRT_PURE))) return 0;
+  return anyrt_raise("ValueError",
+                     "%s: expected ANYRT_QUICK, ANYRT_PURE, both or neither as flags, got %#x",
+                     name, flags);
+}
+
 int anyrt_function_new(const char *name, const char *signature, const char *doc, uint32_t flags,
                        AnyrtBody body, void *context, AnyrtDestructor destroy,
                        AnyrtFunction **out) {
-  FunctionSpec spec = {body, context, NULL, flags & FUNCTION_PUBLIC_FLAGS, name, doc ? doc : ""};
+  FunctionSpec spec = {body, context, NULL, flags, name, doc ? doc : ""};
   AnyrtArray *holder = NULL;
   if (!name || !body) anyrt_raise("ValueError", "a function needs a name and a body");
-  if (!name || !body || anyrt_array_new(3, &holder) || describe(&spec, signature, holder) ||
-      function_new(&spec, NULL, out)) {
+  if (!name || !body || function_check_flags(name, flags) || anyrt_array_new(3, &holder) ||
+      describe(&spec, signature, holder) || function_new(&spec, NULL, out)) {
     keeper_finish(destroy, context, (AnyrtObject *)holder);
     return -1;
   }

@@ -8,7 +8,6 @@
 
 // Flags beside ANYRT_QUICK and ANYRT_PURE.
 enum {
-  FUNCTION_PUBLIC_FLAGS = ANYRT_QUICK | ANYRT_PURE,
   FUNCTION_FOREIGN = 1 << 8,  // built for tvm-ffi: it has no signature, and may write to any tensor
   FUNCTION_KERNEL = 1 << 9,   // compiled by TVM: it trusts its tensors to be dense and aligned
   FUNCTION_BUILTIN = 1 << 10,
@@ -37,6 +36,9 @@ typedef struct Function {
   AnyrtObject *holder;      // keeps the signature and the texts alive, if the keeper does not
   AnyrtDestructor destroy;  // for the context
 } Function;
+
+// Raises ValueError for flags that are not public: a later release may give them a meaning.
+int function_check_flags(const char *name, uint32_t flags);
 
 // Retains `keeper`, which may be NULL. What `spec` points to must live as long as it does.
 int function_new(const FunctionSpec *spec, AnyrtObject *keeper, AnyrtFunction **out);

@@ -96,7 +96,8 @@ int anyrt_object_new(const AnyrtClass *definition, void *out) {
   const Class *class = class_at(definition->type);
   if (!class || class->definition != definition || !object_upgrade(class->keeper)) {
     return anyrt_raise("RuntimeError",
-                       "an object was made while its class's plugin was not loaded");
+                       "an object was made of a class that is not loaded: its ANYRT_CLASS must be "
+                       "in a library with ANYRT_PLUGIN");
   }
   void *object = object_new_zeroed(definition->size, class->type, destroy_instance);
   if (!object) {

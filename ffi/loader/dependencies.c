@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "core/value.h"
 #include "loader/file.h"
+#include "loader/manifest.h"
 #include "loader/search.h"
 
 // Appends `text`, with the folder of the file at `path` for $ORIGIN.
@@ -48,9 +49,50 @@ static char *search_path(const AnyrtModule *module) {
   return text_finish(&folders);
 }
 
+typedef struct Preparation {
+  AnyrtModule *module;
+  int (*load)(const char *path, AnyrtModule **out);
+  char *folders;
+  Text strings;  // to add to the table of names
+} Preparation;
+
+// The dynamic linker passes over libraries for other processors.
+static bool is_candidate(const char *path) {
+  Elf64_Ehdr header;
+  int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  bool foreign =
+      fd >= 0 && read(fd, &header, sizeof header) == sizeof header && elf_is_foreign(&header);
+  if (fd >= 0) close(fd);
+  return !foreign && access(path, F_OK) == 0;
+}
+
+// How a dependency is opened.
+typedef enum Way {
+  // Before the plugin, or a libstdc++ that came with it would bind to its templates.
+  WAY_FIRST,
+  // With the plugin, since it finds its own dependencies through the plugin's DT_RPATH.
+  WAY_TOGETHER,
+  WAY_PRIVATE,  // as a module, since it uses the runtime
+} Way;
+
+static int choose_way(const Preparation *preparation, const Elf *dependency, Way *out) {
+  if (prebind_is_needed(dependency) || manifest_is_in(dependency)) *out = WAY_PRIVATE;
+  const Elf *elf = &preparation->module->elf;
+  bool inherits =
+      elf_entry(elf, DT_RPATH) && !elf_entry(elf, DT_RUNPATH) && !elf_entry(dependency, DT_RUNPATH);
+  for (size_t i = 0; inherits && *out == WAY_FIRST && i < dependency->dynamic_count; i++) {
+    if (dependency->dynamic[i].d_tag != DT_NEEDED) continue;
+    const char *name = dependency->strings + dependency->dynamic[i].d_un.d_val;
+    char *found;
+    ANYRT_TRY(search_folders(preparation->folders, name, is_candidate, &found));
+    if (found && !prebind_replaces(name)) *out = WAY_TOGETHER;
+    free(found);
+  }
+  return 0;
+}
+
 // Looks at a dependency in place, since it may be very large. Raises if it is damaged.
-static int uses_runtime(const char *path, bool *out) {
-  *out = false;
+static int examine(const Preparation *preparation, const char *path, Way *out) {
   int fd = open(path, O_RDONLY | O_CLOEXEC);
   struct stat file = {0};
   bool readable = fd >= 0 && fstat(fd, &file) == 0;
@@ -63,18 +105,11 @@ static int uses_runtime(const char *path, bool *out) {
   if (bytes == MAP_FAILED) return starved ? -1 : 0;  // the dynamic linker will say why
   Elf elf;
   int status = elf_parse(bytes, (size_t)file.st_size, &elf);
-  *out = status == 0 && prebind_is_needed(&elf);
+  if (status == 0) status = choose_way(preparation, &elf, out);
   elf_free(&elf);
   munmap(bytes, (size_t)file.st_size);
   return status ? error_reword(NULL, "its dependency '%s' is unusable: ", path) : 0;
 }
-
-typedef struct Preparation {
-  AnyrtModule *module;
-  int (*load)(const char *path, AnyrtModule **out);
-  char *folders;
-  Text strings;  // to add to the table of names
-} Preparation;
 
 // Points an entry at the text that is about to be added.
 static void redirect(Preparation *preparation, Elf64_Dyn *entry) {
@@ -100,16 +135,6 @@ static int load_private(Preparation *preparation, Elf64_Dyn *entry, const char *
   return 0;
 }
 
-// The dynamic linker passes over libraries for other processors.
-static bool is_candidate(const char *path) {
-  Elf64_Ehdr header;
-  int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  bool foreign =
-      fd >= 0 && read(fd, &header, sizeof header) == sizeof header && elf_is_foreign(&header);
-  if (fd >= 0) close(fd);
-  return !foreign && access(path, F_OK) == 0;
-}
-
 // Sets `*out` to a path for free(); or to NULL, which leaves the name to the dynamic linker.
 static int find_needed(const Preparation *preparation, const char *name, char **out) {
   const char *slash = strrchr(name, '/');
@@ -122,25 +147,25 @@ static int find_needed(const Preparation *preparation, const char *name, char **
   return status;
 }
 
-// It goes first, or a libstdc++ that came with the plugin would bind to the plugin's templates. But
-// one that a DT_RPATH may have found must come with the plugin, to find its own dependencies there.
-static void open_plain(const Elf *elf, const char *name, const char *found) {
-  bool inherits = found && elf_entry(elf, DT_RPATH) && !elf_entry(elf, DT_RUNPATH);
-  void *library = image_open_system_library(name, inherits ? NULL : found ? found : name);
-  if (library) prebind_share(elf, library);
-}
-
 static int prepare_needed(Preparation *preparation, Elf64_Dyn *entry, const char *name) {
   char *found;
   ANYRT_TRY(find_needed(preparation, name, &found));
-  bool private = false;
-  int status = found ? uses_runtime(found, &private) : 0;
-  if (private) {
-    status = load_private(preparation, entry, found);
-  } else if (status == 0) {
-    bool relative = found && strchr(name, '$');
-    if (relative) rename_needed(preparation, entry, found);
-    open_plain(&preparation->module->elf, relative ? found : name, found);
+  const char *path = found;
+  Way way = WAY_FIRST;
+  int status = found ? examine(preparation, found, &way) : 0;
+  void *library = NULL;
+  if (status == 0 && way != WAY_PRIVATE) {
+    if (found && strchr(name, '$')) rename_needed(preparation, entry, name = found);
+    library = image_open_system_library(name, way == WAY_TOGETHER ? NULL : found ? found : name);
+  }
+  // Only the dynamic linker knows the system's folders, so a plugin in one shows up this late.
+  if (library && !found && image_symbol(library, MANIFEST_SYMBOL)) {
+    status = examine(preparation, path = image_path_of(library), &way);
+  }
+  if (status == 0 && way == WAY_PRIVATE) {
+    status = load_private(preparation, entry, path);
+  } else if (library) {
+    prebind_share(&preparation->module->elf, library);
   }
   free(found);
   return status;

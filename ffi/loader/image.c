@@ -85,6 +85,12 @@ static char *name_for(int fd) {
   return text_finish(&name);
 }
 
+static const struct link_map *link_map_of(void *handle) {
+  struct link_map *map;
+  dlinfo(handle, RTLD_DI_LINKMAP, &map);
+  return map;
+}
+
 int image_open(Image *image) {
   if (!image->name && !(image->name = name_for(image->fd))) return -1;
   lock_linker();
@@ -98,9 +104,7 @@ int image_open(Image *image) {
                        missing ? "a library that it depends on is missing: " : "",
                        named ? cause + strlen(image->name) + strlen(": ") : cause);
   }
-  struct link_map *map;
-  dlinfo(image->handle, RTLD_DI_LINKMAP, &map);
-  image->base = map->l_addr;
+  image->base = link_map_of(image->handle)->l_addr;
   return 0;
 }
 
@@ -113,6 +117,8 @@ void *image_open_system_library(const char *name, const char *path) {
   unlock_linker();
   return handle;
 }
+
+const char *image_path_of(void *handle) { return link_map_of(handle)->l_name; }
 
 void *image_symbol(void *handle, const char *name) {
   lock_linker();

@@ -29,6 +29,9 @@ int image_open(Image *image);
 // which may be NULL. Gives NULL if that fails, and raises nothing.
 void *image_open_system_library(const char *name, const char *path);
 
+// The file that a handle is of.
+const char *image_path_of(void *handle);
+
 // The address of a symbol in an open library or its dependencies, or NULL.
 void *image_symbol(void *handle, const char *name);
 

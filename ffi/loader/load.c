@@ -103,13 +103,16 @@ static int open_library(AnyrtModule *module, bool dependency) {
              : anyrt_raise("ValueError", no_plugin);
 }
 
-// Takes back what a failed load did beside staging names.
+// Takes back what a failed load did beside staging names. A dependency that has replaced an older
+// version stays, since that one cannot come back.
 static void undo(AnyrtModule *module) {
   class_retire(module->load);
   device_forget(&module->object);
   for (size_t i = 0; i < module->held->size; i++) {
     AnyrtModule *dependency = module->held->values[i].as.pointer;
-    if (module->held->values[i].type != TYPE_MODULE || dependency->load < module->load) continue;
+    if (module->held->values[i].type != TYPE_MODULE || dependency->load < module->load ||
+        dependency->is_update)
+      continue;
     anyrt_module_unload(dependency);
     undo(dependency);
   }
@@ -119,6 +122,7 @@ static void undo(AnyrtModule *module) {
 // Opens a parsed module in the place of `old`, which may be NULL.
 static int open_module(AnyrtModule *module, AnyrtModule *old, bool dependency) {
   module->load = ++load_count;
+  module->is_update = old;
   module->disposable = !module->elf.bytes;
   module_enlist(module);
   Staging staged = {.owner = {module->path, &module->object},
@@ -150,37 +154,58 @@ static bool same_content(const AnyrtModule *a, const AnyrtModule *b) {
   return a->digest == b->digest && a->image.size == b->image.size;
 }
 
-// The loaded module that `copy` is a version of, or NULL. A model is known by its paths alone; a
-// plugin that came as bytes may be any file with its content.
-static AnyrtModule *loaded_version(const AnyrtArray *modules, const AnyrtModule *copy) {
-  AnyrtModule *found = NULL;
-  for (size_t i = 0; i < modules->size; i++) {
-    AnyrtModule *module = modules->values[i].as.pointer;
-    if (!module->current) continue;
-    bool same_path =
-        strcmp(module->path, copy->path) == 0 || strcmp(module->origin, copy->origin) == 0;
-    bool travelled = (module->from_bytes || copy->from_bytes) && !module->disposable;
-    if (same_content(module, copy) && (same_path || travelled)) return module;
-    if (same_path) found = module;
-  }
-  return found;
+// Whether the two are versions of one file. A model has its name from the path that it was asked
+// for by, so each path gives another model.
+static bool same_file(const AnyrtModule *module, const AnyrtModule *copy) {
+  return strcmp(module->origin, copy->origin) == 0 ||
+         (!module->disposable && strcmp(module->path, copy->path) == 0);
 }
 
+// The loaded module that an unparsed copy would only repeat, or NULL. A plugin that came as bytes
+// may be any file with its content.
+static AnyrtModule *find_twin(const AnyrtArray *modules, const AnyrtModule *copy) {
+  for (size_t i = 0; i < modules->size; i++) {
+    AnyrtModule *module = modules->values[i].as.pointer;
+    bool travelled = (module->from_bytes || copy->from_bytes) && !module->disposable;
+    if (module->current && same_content(module, copy) && (travelled || same_file(module, copy)))
+      return module;
+  }
+  return NULL;
+}
+
+// The loaded module that a parsed copy replaces, or NULL. A plugin that came as bytes replaces any
+// of its name: the sender may have built it anew, elsewhere.
+static AnyrtModule *find_older(const AnyrtArray *modules, const AnyrtModule *copy,
+                               const AnyrtModule *instead_of) {
+  for (size_t i = 0; i < modules->size; i++) {
+    AnyrtModule *module = modules->values[i].as.pointer;
+    bool namesake = copy->from_bytes && copy->is_plugin && module->is_plugin &&
+                    strcmp(module->name, copy->name) == 0;
+    if (module->current &&
+        (namesake || same_file(module, copy) || (instead_of && same_file(module, instead_of))))
+      return module;
+  }
+  return NULL;
+}
+
+// Why a file is being loaded.
+typedef struct Purpose {
+  bool dependency;
+  const AnyrtModule *instead_of;
+} Purpose;
+
 // Loads an unparsed copy, which it takes.
-static int load_copy(AnyrtModule *copy, bool dependency, AnyrtModule **out) {
+static int load_copy(AnyrtModule *copy, Purpose purpose, AnyrtModule **out) {
   pthread_mutex_lock(&load_lock);
   AnyrtArray *modules = NULL;
   int status = ++load_depth > MOST_NESTED_LOADS
                    ? anyrt_raise("ValueError", "it loads or depends on itself")
                    : module_list(&modules);
-  AnyrtModule *old = status == 0 ? loaded_version(modules, copy) : NULL;
-  if (old && same_content(old, copy)) {
-    *out = object_retain(old);
-  } else if (status || module_parse(copy) || open_module(copy, old, dependency)) {
-    status = -1;
-  } else {
-    *out = object_retain(copy);
+  AnyrtModule *twin = status == 0 ? find_twin(modules, copy) : NULL;
+  if (status == 0 && !twin && (status = module_parse(copy)) == 0) {
+    status = open_module(copy, find_older(modules, copy, purpose.instead_of), purpose.dependency);
   }
+  if (status == 0) *out = object_retain(twin ? twin : copy);
   load_depth--;
   pthread_mutex_unlock(&load_lock);
   anyrt_release(modules);
@@ -188,30 +213,29 @@ static int load_copy(AnyrtModule *copy, bool dependency, AnyrtModule **out) {
   return status;
 }
 
-static int load_file(const char *path, const char *origin, bool dependency, AnyrtModule **out) {
+static int load_file(const char *path, Purpose purpose, AnyrtModule **out) {
   AnyrtModule *copy;
-  if (module_copy(path, origin, &copy) || load_copy(copy, dependency, out)) {
+  if (module_copy(path, &copy) || load_copy(copy, purpose, out))
     return module_raise_load_error(path);
-  }
   return 0;
 }
 
 static int load_dependency(const char *path, AnyrtModule **out) {
-  return load_file(path, NULL, true, out);
+  return load_file(path, (Purpose){.dependency = true}, out);
 }
 
 int anyrt_module_load(const char *path, AnyrtModule **out) {
   ANYRT_TRY(anyrt_init());
-  if (!search_is_bare_name(path)) return load_file(path, NULL, false, out);
+  if (!search_is_bare_name(path)) return load_file(path, (Purpose){0}, out);
   char *found;
   ANYRT_TRY(search_plugin(path, &found));
-  int status = load_file(found, NULL, false, out);
+  int status = load_file(found, (Purpose){0}, out);
   free(found);
   return status;
 }
 
 int load_instead(AnyrtModule *module, const char *path, AnyrtModule **out) {
-  ANYRT_TRY(load_file(path, module->origin, false, out));
+  ANYRT_TRY(load_file(path, (Purpose){.instead_of = module}, out));
   if (*out != module) anyrt_module_unload(module);  // due only if the file was loaded already
   return 0;
 }
@@ -227,7 +251,7 @@ int load_bytes(const char *path, const char *origin, AnyrtSpan content, AnyrtMod
     return module_raise_load_error(path);
   }
   copy->from_bytes = true;
-  return load_copy(copy, false, out) ? module_raise_load_error(path) : 0;
+  return load_copy(copy, (Purpose){0}, out) ? module_raise_load_error(path) : 0;
 }
 
 int load_original(AnyrtModule *module, AnyrtAny *out) {

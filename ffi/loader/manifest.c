@@ -40,8 +40,8 @@ static int read_function(AnyrtModule *module, const char *symbol, const char *na
   const char *doc = text_in(elf, "anyrt_doc_", symbol);
   if (doc && !(export->spec.doc = duplicate(doc, strlen(doc)))) return -1;
   export->spec.signature = export->type->root;
-  export->spec.flags = number_in(elf, "anyrt_flags_", symbol) & FUNCTION_PUBLIC_FLAGS;
-  return 0;
+  export->spec.flags = number_in(elf, "anyrt_flags_", symbol);
+  return function_check_flags(export->spec.name, export->spec.flags);
 }
 
 // `names` is the plugin's name and then its functions', with commas between them.
@@ -65,7 +65,15 @@ static int read_names(AnyrtModule *module, const char *names) {
   return module->is_plugin ? 0 : anyrt_raise("ValueError", "ANYRT_PLUGIN gives the plugin no name");
 }
 
-// The function `Class_name` is the method Class.name.
+static bool takes_instance(const AnyrtModule *module, const Export *export, const char *class) {
+  const Node *first = export->spec.signature->first;
+  size_t size = strlen(module->name);
+  return first && first->kind == NODE_OBJECT && first->name.size > size &&
+         memcmp(first->name.data, module->name, size) == 0 && first->name.data[size] == '.' &&
+         span_is((AnyrtSpan){first->name.data + size + 1, first->name.size - size - 1}, class);
+}
+
+// The function `Class_name` is the method Class.name, if its first parameter is of that class.
 static int read_method(AnyrtModule *module, const char *class, const char *symbol) {
   size_t size = strlen(class);
   if (!starts_with(symbol, class) || symbol[size] != '_') return 0;
@@ -74,7 +82,10 @@ static int read_method(AnyrtModule *module, const char *class, const char *symbo
   name[size] = '.';
   int status = read_function(module, symbol, name, EXPORT_METHOD);
   free(name);
-  return status;
+  ANYRT_TRY(status);
+  Export *export = &module->exports[module->export_count - 1];
+  if (!takes_instance(module, export, class)) export->kind = EXPORT_HIDDEN;
+  return 0;
 }
 
 // The rest of the name of export `i`, if it starts with `prefix`; otherwise NULL.
@@ -85,7 +96,7 @@ static const char *name_after(const Elf *elf, size_t i, const char *prefix) {
 
 int manifest_read(AnyrtModule *module) {
   const Elf *elf = &module->elf;
-  const char *names = text_in(elf, "anyrt_plugin_names", "");
+  const char *names = text_in(elf, MANIFEST_SYMBOL, "");
   if (!names) return 0;
   if (elf_export(elf, "anyrt_init", "")) {
     return anyrt_raise("ValueError", "it holds a runtime of its own; link it without libanyrt.a");

@@ -53,9 +53,20 @@ int module_list(AnyrtArray **out) {
   return status;
 }
 
+static void (*tear_down_runner)(void (*teardown)(void));
+
+void module_set_tear_down_runner(void (*run)(void (*teardown)(void))) {
+  __atomic_store_n(&tear_down_runner, run, __ATOMIC_RELEASE);
+}
+
 static void tear_down(const AnyrtModule *module) {
   AnyrtError *pending = anyrt_error_fetch();  // a module may go while an error is on its way out
-  module->teardown();
+  void (*run)(void (*)(void)) = __atomic_load_n(&tear_down_runner, __ATOMIC_ACQUIRE);
+  if (run) {
+    run(module->teardown);
+  } else {
+    module->teardown();
+  }
   anyrt_release(anyrt_error_fetch());
   this_thread.error = pending;
 }
@@ -102,15 +113,21 @@ const char *module_label(const AnyrtModule *module) {
   return slash ? slash + 1 : module->path;
 }
 
+// A file's name without its last suffix; or without ".so" and a version after that.
+static char *stem_of(const char *path) {
+  const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+  const char *end = strstr(name, ".so.");
+  if (!end) end = strrchr(name, '.');
+  return duplicate(name, end ? (size_t)(end - name) : strlen(name));
+}
+
 int module_new_empty(const char *path, const char *origin, AnyrtModule **out) {
   AnyrtModule *module = object_new_zeroed(sizeof *module, TYPE_MODULE, destroy_module);
   if (!module) return -1;
   module->source = module->image.fd = -1;
   module->path = duplicate(path, strlen(path));
-  const char *stem = module->path ? module_label(module) : "";
-  if (starts_with(stem, "lib") && stem[3] != '.') stem += 3;
   if (!module->path || !(module->origin = duplicate(origin, strlen(origin))) ||
-      !(module->name = duplicate(stem, strcspn(stem, "."))) || anyrt_array_new(0, &module->held)) {
+      !(module->name = stem_of(origin)) || anyrt_array_new(0, &module->held)) {
     object_release(module);
     return -1;
   }

@@ -20,11 +20,14 @@ typedef struct LoaderHooks {
 
 extern LoaderHooks loader;
 
+// Has `run` call each tear-down from now on. Python uses it to let go of the GIL meanwhile.
+void module_set_tear_down_runner(void (*run)(void (*teardown)(void)));
+
 typedef enum ExportKind {
   EXPORT_PLUGIN,  // declared with ANYRT_FUNCTION, and registered as PLUGIN.name
   EXPORT_METHOD,  // likewise declared, and called Class.name
   EXPORT_PACKED,  // a kernel, or a function for tvm-ffi
-  EXPORT_HIDDEN,  // the body of a function in compiled mode
+  EXPORT_HIDDEN,  // the body of a function in compiled mode, or a Class_name that is no method
 } ExportKind;
 
 typedef struct Export {
@@ -45,8 +48,8 @@ typedef struct Embedded {
 struct AnyrtModule {
   AnyrtObject object;
   char *path;    // absolute, with links followed; or only a label, if it was given as bytes
-  char *origin;  // the path that it was asked for by, made absolute; all its versions share this
-  char *name;    // the plugin's, or else the file's without "lib" and its suffix
+  char *origin;  // the path that it was asked for by: absolute, with links not followed
+  char *name;    // the plugin's, or else the origin's file name without its suffix
   int source;    // the original file, kept for pickling; -1 once the module is retired
   bool from_bytes;
   uint64_t digest;  // of the original file
@@ -63,6 +66,7 @@ struct AnyrtModule {
 
   uint64_t load;    // its place in the order of loads; 0 until it is opened
   bool disposable;  // nothing can point into its code once it is released, so it is unmapped
+  bool is_update;   // it took the place of an older version
   bool current;     // it is its path's loaded version; and unless it is disposable, holds itself
   void (*teardown)(void);
   Class **classes;

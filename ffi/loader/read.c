@@ -26,27 +26,33 @@ int module_new(const char *path, const char *origin, int source, AnyrtModule **o
   return 0;
 }
 
-// Makes a path absolute without following its links, which may be moved to a newer file.
+// Makes a path absolute, and drops its idle steps. Its links stay, since they may be moved to a
+// newer file.
 static char *origin_of(const char *path) {
-  char *folder = *path == '/' ? NULL : realpath(".", NULL);
-  if (!folder && *path != '/') {
+  char *folder = realpath(*path == '/' ? "/" : ".", NULL);
+  if (!folder) {
     raise_errno("");
     return NULL;
   }
   Text text = {0};
-  text_printf(&text, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+  text_printf(&text, "%s", folder[1] ? folder : "");
   free(folder);
+  while (*(path += strspn(path, "/"))) {
+    AnyrtSpan step = {path, strcspn(path, "/")};
+    if (!span_is(step, ".")) text_printf(&text, "/%.*s", SPAN_ARGS(step));
+    path += step.size;
+  }
   return text_finish(&text);
 }
 
-int module_copy(const char *path, const char *origin, AnyrtModule **out) {
-  char *own_origin = NULL;
-  if (!origin && !(origin = own_origin = origin_of(path))) return -1;
+int module_copy(const char *path, AnyrtModule **out) {
+  char *origin = origin_of(path);
+  if (!origin) return -1;
   char *real = realpath(path, NULL);
   int source = real ? open(real, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;  // a pipe would block
   int status = source < 0 ? raise_errno("") : module_new(real, origin, source, out);
   free(real);
-  free(own_origin);
+  free(origin);
   return status;
 }
 
@@ -70,7 +76,7 @@ int module_raise_load_error(const char *path) {
 
 int module_read(const char *path, AnyrtModule **out) {
   AnyrtModule *module = NULL;
-  if (module_copy(path, NULL, &module) || module_parse(module)) {
+  if (module_copy(path, &module) || module_parse(module)) {
     anyrt_release(module);
     return module_raise_load_error(path);
   }

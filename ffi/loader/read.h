@@ -7,8 +7,8 @@
 // Copies a file without looking at it. Takes `source`.
 int module_new(const char *path, const char *origin, int source, AnyrtModule **out);
 
-// Likewise, by its path. `origin` is NULL, or that of the module whose next version this is.
-int module_copy(const char *path, const char *origin, AnyrtModule **out);
+// Likewise, by its path.
+int module_copy(const char *path, AnyrtModule **out);
 
 // Validates the copy and reads what it offers. Runs none of its code.
 int module_parse(AnyrtModule *module);

@@ -106,6 +106,18 @@ static int get_from_model(const AnyrtVm *vm, AnyrtArray *models, Provider provid
   return anyrt_vm_get(models->values[index].as.pointer, provider.name, out);
 }
 
+static int check_unambiguous(const AnyrtVm *vm, const AnyrtModule *library, const char *name) {
+  for (size_t i = 0; i < vm->libraries->size; i++) {
+    const AnyrtModule *other = vm->libraries->values[i].as.pointer;
+    if (other->digest == library->digest || strcmp(other->name, library->name) != 0) continue;
+    return anyrt_raise(
+        "LinkError",
+        "cannot link '%s': %s could be in '%s' or in '%s'; give the two files different names",
+        module_label(vm->module), name, library->origin, other->origin);
+  }
+  return 0;
+}
+
 // Leaves both `import` and `own` NULL if the name is nowhere.
 static int resolve(AnyrtVm *vm, AnyrtArray *models, Linked *linked) {
   const char *name = linked->routine->name;
@@ -113,6 +125,7 @@ static int resolve(AnyrtVm *vm, AnyrtArray *models, Linked *linked) {
   Provider provider = link_find(vm->module, vm->libraries, name);
   linked->import = provider.registered;
   if (!provider.module) return 0;
+  if (provider.name != name) ANYRT_TRY(check_unambiguous(vm, provider.module, name));
   if (!provider.runs) return module_find(provider.module, provider.name, &linked->import);
   if (provider.library != NO_LIBRARY) return get_from_model(vm, models, provider, &linked->import);
   linked->own = &vm->linked[executable_find(vm->executable, name)];
@@ -180,6 +193,12 @@ static int read_options(AnyrtVm *vm, const AnyrtVmOptions *options) {
   if (options->size < sizeof *options) {
     return anyrt_raise("ValueError", "expected the options' size to be %zu, got %zu",
                        sizeof *options, options->size);
+  }
+  for (size_t i = sizeof *options; i < options->size; i++) {
+    if (((const char *)options)[i]) {
+      return anyrt_raise(
+          "ValueError", "the options set a field at byte %zu, which this runtime does not have", i);
+    }
   }
   vm->device = options->device.device_type ? options->device : ANYRT_CPU;
   ANYRT_TRY(anyrt_array_new(options->library_count, &vm->libraries));

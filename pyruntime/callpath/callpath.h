@@ -92,6 +92,7 @@ typedef struct Gil {
 
 bool gil_take(Gil *gil);
 void gil_give(Gil gil);
+void gil_run_without(void (*code)(void));
 PyObject *gil_pause(PyObject *module, PyObject *unused);
 PyObject *gil_resume(PyObject *module, PyObject *unused);
 PyObject *gil_close(PyObject *module, PyObject *unused);
@@ -137,9 +138,13 @@ static inline PyObject *box(AnyrtAny value) {
   return value.type == ANYRT_INT ? PyLong_FromLongLong(value.as.i) : box_slowly(value);
 }
 
-static inline bool gil_enter(Gil *gil) {
+static inline bool gil_is_held(void) {
   PyThreadState *running = _PyThreadState_UncheckedGet();
-  gil->taken = !running || running != PyGILState_GetThisThreadState();
+  return running && running == PyGILState_GetThisThreadState();
+}
+
+static inline bool gil_enter(Gil *gil) {
+  gil->taken = !gil_is_held();
   return !gil->taken || gil_take(gil);
 }
 

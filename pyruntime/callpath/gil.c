@@ -52,6 +52,20 @@ void gil_give(Gil gil) {
   __atomic_fetch_sub(&visitors, 1, __ATOMIC_SEQ_CST);
 }
 
+// For a plugin's tear-down, which may wait for a thread of its own that is calling Python.
+void gil_run_without(void (*code)(void)) {
+  if (!gil_is_held()) {
+    code();
+    return;
+  }
+  PyObject *type, *exception, *traceback;
+  PyErr_Fetch(&type, &exception, &traceback);
+  PyThreadState *state = PyEval_SaveThread();
+  code();
+  PyEval_RestoreThread(state);
+  PyErr_Restore(type, exception, traceback);
+}
+
 // Gives the callbacks that are under way up to a second to finish.
 PyObject *gil_close(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
   __atomic_store_n(&closed, true, __ATOMIC_SEQ_CST);

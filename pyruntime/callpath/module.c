@@ -19,6 +19,7 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
   }
   Py_INCREF(args);                                         // for good
   hooks.function->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;  // not inherited before Python 3.12
+  bridge.set_tear_down_runner(gil_run_without);
   skip_collector(hooks.tensor);
   skip_collector(hooks.array);
   Py_RETURN_NONE;

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyruntime import _bytecode as bc
+from pyruntime._module import Module
 from pyruntime.program import _ir as ir
-from pyruntime.program._imports import builtin
+from pyruntime.program._imports import builtin, library_of
 
 
 class _Tables:
@@ -16,8 +17,16 @@ class _Tables:
         self.code = bc.Code([bc.Routine(name, bc.BYTECODE) for name in names])
         self.routines = {(name, True): index for index, name in enumerate(names)}
         self.constants: dict[bytes, int] = {}
+        self.libraries: dict[str, Module] = {}  # by stem
 
     def routine(self, function: ir.Global) -> int:
+        library = library_of(function)
+        if library is not None:
+            facts = library._facts
+            known = self.libraries.setdefault(facts.name, library)._facts
+            if known.digest != facts.digest:
+                both = f"{known.origin!r} and {facts.origin!r}"
+                raise ValueError(f"expected models with different names, got {both}")
         index = self.routines.setdefault((function.name, function.own), len(self.routines))
         if index == len(self.code.routines):
             self.code.routines.append(bc.Routine(function.name))

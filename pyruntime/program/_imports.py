@@ -32,11 +32,24 @@ def builtin(name: str) -> ir.Global:
     return by_name(name if "." in name else f"vm.builtin.{name}", portable=True)
 
 
+def _library(function: Function) -> Module | None:
+    """The module that offers the function, itself or through a VM; or None."""
+    origin = function._description[1]
+    library = origin._parts[0] if isinstance(origin, VirtualMachine) else origin
+    if isinstance(library, Module) and function._full_name in origin._function_names:
+        return library
+    return None
+
+
+def library_of(imported: ir.Global) -> Module | None:
+    """The library whose stem is in the import's name, if any."""
+    return _library(imported.function) if imported.function and "::" in imported.name else None
+
+
 def by_function(function: Function) -> ir.Global:
     """What comes from a library is imported as `STEM::name`, and the rest from the registry."""
-    name, origin = function._full_name, function._description[1]
-    library = origin._parts[0] if isinstance(origin, VirtualMachine) else origin
-    if isinstance(library, Module) and name in origin._function_names:
+    name, origin, library = function._full_name, function._description[1], _library(function)
+    if library is not None:
         if origin is not library or not library._facts.is_plugin:
             name = f"{library._facts.name}::{origin._function_names[name]}"
     elif _registered(name) != function:

@@ -17,6 +17,7 @@ int main(int argc, char **argv) {
   AnyrtFunction *function;
   show(anyrt_function_new(NULL, NULL, NULL, 0, nothing, NULL, note_freed, &function));
   show(anyrt_function_new("f", "int", NULL, 0, nothing, NULL, note_freed, &function));
+  show(anyrt_function_new("f", NULL, NULL, 4, nothing, NULL, note_freed, &function));
   printf("%d contexts were freed\n", freed);
   show(anyrt_registry_set("f", NULL, false));
 
@@ -24,6 +25,14 @@ int main(int argc, char **argv) {
   AnyrtVm *vm;
   if (anyrt_module_load(argv[1], &program)) return 1;
   show(anyrt_vm_new(program, &(AnyrtVmOptions){0}, &vm));
+  struct {
+    AnyrtVmOptions options;
+    size_t added;
+  } newer = {{sizeof newer}};
+  show(anyrt_vm_new(program, &newer.options, &vm));
+  anyrt_release(vm);
+  newer.added = 1;
+  show(anyrt_vm_new(program, &newer.options, &vm));
   show(
       anyrt_vm_new(program, &(AnyrtVmOptions){sizeof(AnyrtVmOptions), ANYRT_CPU, &absent, 1}, &vm));
   anyrt_release(program);

@@ -12,8 +12,9 @@ typedef struct AnyrtModule AnyrtModule;  // an object
 // is already loaded gives the same module if it is unchanged, and is reloaded if not.
 ANYRT_API int anyrt_module_load(const char *path, AnyrtModule **out);
 
-// Loads the current content of the module's file in its place, following links anew. Functions and
-// objects obtained earlier keep their code. On failure the old version stays.
+// Loads the current content of the path that the module was first loaded by, in its place.
+// Functions and objects obtained earlier keep their code. On failure the old version stays; a
+// dependency that was reloaded along with it stays new.
 ANYRT_API int anyrt_module_reload(AnyrtModule *module, AnyrtModule **out);
 
 // Removes the module's names from the registry. The caller's reference stays valid. Tear-down code

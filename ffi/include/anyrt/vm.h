@@ -6,7 +6,8 @@
 
 typedef struct AnyrtVm AnyrtVm;  // an object
 
-// Zero the struct, set `size`, then set what you need.
+// Zero the struct, set `size`, then set what you need. A runtime refuses a newer field that is not
+// zero.
 typedef struct AnyrtVmOptions {
   size_t size;                    // sizeof(AnyrtVmOptions), so that the struct can grow
   DLDevice device;                // where tensors live; all zero means the CPU
