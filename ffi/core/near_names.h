@@ -14,7 +14,8 @@ typedef struct NearNames {
   size_t count;
 } NearNames;
 
-// `place` and `owner` (which may be NULL) say where the name lives. Both are copied.
+// `place` and `owner` (which may be NULL) say where the name lives. Both are copied; of a path,
+// only the file's name.
 void near_names_offer(NearNames *near, const char *name, const char *place, const char *owner);
 
 // Appends a line "did you mean ...?" after `indent`, if any name was near.

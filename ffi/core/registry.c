@@ -259,25 +259,23 @@ static int for_each(int (*visit)(const Entry *entry, void *context), void *conte
   return status;
 }
 
-static int count_entry(const Entry *entry, void *count) {
-  (void)entry;
-  ++*(size_t *)count;
+typedef struct Survey {
+  NearNames *near;
+  size_t count;
+} Survey;
+
+static int offer_entry(const Entry *entry, void *context) {
+  Survey *survey = context;
+  survey->count++;
+  if (survey->near) near_names_offer(survey->near, entry->name, "registry", entry->owner.name);
   return 0;
 }
 
-size_t registry_size(void) {
-  size_t count = 0;
-  for_each(count_entry, &count);
-  return count;
+size_t registry_offer_near(NearNames *near) {
+  Survey survey = {near, 0};
+  for_each(offer_entry, &survey);
+  return survey.count;
 }
-
-static int offer_entry(const Entry *entry, void *near) {
-  const char *slash = strrchr(entry->owner.name, '/');
-  near_names_offer(near, entry->name, "registry", slash ? slash + 1 : entry->owner.name);
-  return 0;
-}
-
-void registry_offer_near(NearNames *near) { for_each(offer_entry, near); }
 
 void registry_hint_at(const char *name, Text *text) {
   runtime_lock();
@@ -292,11 +290,10 @@ void registry_hint_at(const char *name, Text *text) {
 }
 
 static int raise_missing(const char *name) {
+  NearNames near = {.wanted = name};
   Text text = {0};
   text_printf(&text, "no function '%s' is in the global registry (%zu names)", name,
-              registry_size());
-  NearNames near = {.wanted = name};
-  registry_offer_near(&near);
+              registry_offer_near(&near));
   near_names_report(&near, "  ", &text);
   if (registry_hint_elsewhere) registry_hint_elsewhere(name, &text);
   return error_raise_text("NotInRegistryError", &text, NULL);

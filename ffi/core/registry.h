@@ -28,8 +28,8 @@ AnyrtFunction *registry_find(const char *name, AnyrtObject **module);
 // Changes whenever a name does.
 uint64_t registry_version(void);
 
-size_t registry_size(void);
-void registry_offer_near(NearNames *near);
+// Offers each name to `near`, unless that is NULL, and counts them.
+size_t registry_offer_near(NearNames *near);
 
 // Appends a line on how to fetch `name`, if it is in the registry.
 void registry_hint_at(const char *name, Text *text);

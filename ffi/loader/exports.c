@@ -1,9 +1,9 @@
-// What a module offers, and what to say when a name is not there.
+#include "loader/exports.h"
+
 #include <stdlib.h>
 
 #include "core/error.h"
 #include "core/registry.h"
-#include "loader/module.h"
 
 Export *module_add_export(AnyrtModule *module, const char *scope, const char *name, ExportKind kind,
                           const Elf64_Sym *code) {

@@ -10,6 +10,7 @@
 #include "core/registry.h"
 #include "core/value.h"
 #include "loader/dependencies.h"
+#include "loader/exports.h"
 #include "loader/file.h"
 #include "loader/manifest.h"
 #include "loader/read.h"
@@ -111,8 +112,9 @@ static void undo(AnyrtModule *module) {
   for (size_t i = 0; i < module->held->size; i++) {
     AnyrtModule *dependency = module->held->values[i].as.pointer;
     if (module->held->values[i].type != TYPE_MODULE || dependency->load < module->load ||
-        dependency->is_update)
+        dependency->is_update) {
       continue;
+    }
     anyrt_module_unload(dependency);
     undo(dependency);
   }
@@ -167,8 +169,9 @@ static AnyrtModule *find_twin(const AnyrtArray *modules, const AnyrtModule *copy
   for (size_t i = 0; i < modules->size; i++) {
     AnyrtModule *module = modules->values[i].as.pointer;
     bool travelled = (module->from_bytes || copy->from_bytes) && !module->disposable;
-    if (module->current && same_content(module, copy) && (travelled || same_file(module, copy)))
+    if (module->current && same_content(module, copy) && (travelled || same_file(module, copy))) {
       return module;
+    }
   }
   return NULL;
 }
@@ -182,8 +185,9 @@ static AnyrtModule *find_older(const AnyrtArray *modules, const AnyrtModule *cop
     bool namesake = copy->from_bytes && copy->is_plugin && module->is_plugin &&
                     strcmp(module->name, copy->name) == 0;
     if (module->current &&
-        (namesake || same_file(module, copy) || (instead_of && same_file(module, instead_of))))
+        (namesake || same_file(module, copy) || (instead_of && same_file(module, instead_of)))) {
       return module;
+    }
   }
   return NULL;
 }
@@ -215,8 +219,9 @@ static int load_copy(AnyrtModule *copy, Purpose purpose, AnyrtModule **out) {
 
 static int load_file(const char *path, Purpose purpose, AnyrtModule **out) {
   AnyrtModule *copy;
-  if (module_copy(path, &copy) || load_copy(copy, purpose, out))
+  if (module_copy(path, &copy) || load_copy(copy, purpose, out)) {
     return module_raise_load_error(path);
+  }
   return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/registry.h"
+#include "loader/exports.h"
 
 #define BODY "anyrt_body_"
 #define CLASS "anyrt_class_"

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/registry.h"
 #include "core/value.h"
+#include "loader/exports.h"
 #include "loader/search.h"
 
 // Each suggestion reads the whole registry, so a long list of names gets them only at its start.
@@ -55,8 +56,8 @@ int missing_raise(Missing *missing, Text *headline) {
     text_printf(headline, "library %s (%zu), ", module_label(library),
                 module_offer_near(library, NULL) + offer_functions(library, NULL));
   }
-  text_printf(headline, "global registry (%zu), functions of the executable (%zu)", registry_size(),
-              offer_functions(missing->module, NULL));
+  text_printf(headline, "global registry (%zu), functions of the executable (%zu)",
+              registry_offer_near(NULL), offer_functions(missing->module, NULL));
   if (missing->names) {
     const char *them = missing->names->size == 1 ? "it" : "them";
     text_printf(headline,

@@ -5,7 +5,6 @@
 #include <anyrt/module.h>
 
 #include "core/class.h"
-#include "core/near_names.h"
 #include "loader/prebind.h"
 
 // What the layers above lend to the loader.
@@ -78,34 +77,6 @@ struct AnyrtModule {
 
 // A module with no content. The texts are copied.
 int module_new_empty(const char *path, const char *origin, AnyrtModule **out);
-
-// From here to module_runs, see exports.c.
-
-// NULL if there is no such export.
-const Export *module_export(const AnyrtModule *module, const char *name);
-
-// Adds an export that is called `name` in the module and `scope`.`name` in messages. `scope` may be
-// NULL. Returns NULL with an error raised.
-Export *module_add_export(AnyrtModule *module, const char *scope, const char *name, ExportKind kind,
-                          const Elf64_Sym *code);
-
-// Due after adding exports, and before looking any up.
-void module_sort_exports(AnyrtModule *module);
-
-// Whether it has an export of this name that callers may have.
-bool module_offers(const AnyrtModule *module, const char *name);
-
-// Sets `*out` to a new function for such an export, or to NULL.
-int module_find(AnyrtModule *module, const char *name, AnyrtFunction **out);
-
-// Offers the names that module_find knows to `near`, unless that is NULL, and counts them.
-size_t module_offer_near(const AnyrtModule *module, NearNames *near);
-
-// Appends a line on how to fetch `name`, if it lives in this module and not in the registry.
-void module_hint(const AnyrtModule *module, const char *name, Text *text);
-
-// Whether the module's executable defines a function of this name.
-bool module_runs(const AnyrtModule *module, const char *name);
 
 // Keeps an object alive as long as the module.
 int module_hold(AnyrtModule *module, const void *object);

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/hash.h"
+#include "loader/exports.h"
 #include "loader/file.h"
 #include "loader/manifest.h"
 #include "loader/tvm_library.h"

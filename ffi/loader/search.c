@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/value.h"
+#include "loader/exports.h"
 #include "loader/read.h"
 
 // Steps through a colon-separated list. An empty entry is skipped: it is not the current folder.

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/value.h"
+#include "loader/exports.h"
 #include "loader/reader.h"
 
 #define PREFIX "__tvm_ffi_"

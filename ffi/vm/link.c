@@ -4,6 +4,7 @@
 #include "core/device.h"
 #include "core/error.h"
 #include "core/registry.h"
+#include "loader/exports.h"
 #include "vm/vm.h"
 
 static void destroy_vm(void *object) {

@@ -6,6 +6,7 @@
 #include "bridge/bridge.h"
 #include "core/registry.h"
 #include "harness.h"
+#include "loader/exports.h"
 #include "loader/read.h"
 #include "vm/vm.h"
 

@@ -86,10 +86,10 @@ static void unload(AnyrtModule *module) {
 }
 
 static int load(void) {
-  size_t names = registry_size();
+  size_t names = registry_offer_near(NULL);
   AnyrtModule *module = NULL;
   int status = FAULTY(anyrt_module_load(files[0], &module));
-  REQUIRE(status == 0 || registry_size() == names);
+  REQUIRE(status == 0 || registry_offer_near(NULL) == names);
   anyrt_release(module);
   AnyrtArray *modules;  // its dependencies too
   REQUIRE(module_list(&modules) == 0);
