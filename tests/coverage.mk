@@ -16,12 +16,14 @@ coverage: build/coverage/installed
 	python -m coverage combine --quiet
 	$(MAKE) coverage-report
 
+# A thread that is ended in the middle of a function makes gcov's counts negative; those count as 0.
 coverage-report:
 	python -m coverage html --quiet --directory $(REPORTS)/python
 	python -m coverage json --quiet -o $(REPORTS)/python.json
 	mkdir -p $(REPORTS)/c
 	gcovr build/coverage/cmake --filter '(ffi|builtins_c|plugins|pyruntime)/' --print-summary \
 	  --merge-mode-functions merge-use-line-min --fail-under-line 95 \
+	  --gcov-ignore-parse-errors negative_hits.warn_once_per_file \
 	  --txt $(REPORTS)/c.txt --html-details $(REPORTS)/c/index.html
 	@python -c 'import json, sys; t = json.load(sys.stdin)["totals"]; \
 	  lines, branches = t["covered_lines"] / t["num_statements"], t["covered_branches"] / t["num_branches"]; \
