@@ -99,9 +99,8 @@ class _Recipe(NamedTuple):
 
         digest = hashlib.sha256(repr(command).encode(errors="surrogateescape"))
         digest.update(_run(self.folder, *compiler, "--version"))
-        expanded = _run(
-            self.folder, *command, "-E", "-Wno-unused-command-line-argument"
-        )  # the linker's
+        # clang would warn of the linker's flags here, which -Werror makes fatal.
+        expanded = _run(self.folder, *command, "-E", "-Wno-unused-command-line-argument")
         digest.update(re.sub(rb'(?m)^# \d+ ".*//"$', b"", expanded))  # all but the cwd
         for file in (*self.files, *_linked_files(self.flags, self.folder)):
             digest.update(file.read_bytes())  # not all of these are preprocessed

@@ -37,11 +37,9 @@ void near_names_offer(NearNames *near, const char *name, const char *place, cons
     if (i < near->count) near->best[i] = near->best[i - 1];
   }
   if (i == near->count) return;
-  const char *slash = owner ? strrchr(owner, '/') : NULL;
-  if (slash) owner = slash + 1;
   near->best[i].distance = found;
   snprintf(near->best[i].text, sizeof near->best[i].text, "%.150s (%.30s%s%.120s)", name, place,
-           owner ? ", from " : "", owner ? owner : "");
+           owner ? ", from " : "", owner ? file_name_of(owner) : "");
 }
 
 void near_names_report(const NearNames *near, const char *indent, Text *text) {

@@ -33,6 +33,12 @@ static inline bool span_is(AnyrtSpan span, const char *text) {
   return span_equal(span, span_of(text));
 }
 
+// The part of a path after its last slash.
+static inline const char *file_name_of(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? slash + 1 : path;
+}
+
 static inline bool starts_with(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
 }

@@ -66,12 +66,11 @@ static int read_names(AnyrtModule *module, const char *names) {
   return module->is_plugin ? 0 : anyrt_raise("ValueError", "ANYRT_PLUGIN gives the plugin no name");
 }
 
-static bool takes_instance(const AnyrtModule *module, const Export *export, const char *class) {
-  const Node *first = export->spec.signature->first;
-  size_t size = strlen(module->name);
-  return first && first->kind == NODE_OBJECT && first->name.size > size &&
-         memcmp(first->name.data, module->name, size) == 0 && first->name.data[size] == '.' &&
-         span_is((AnyrtSpan){first->name.data + size + 1, first->name.size - size - 1}, class);
+// A method's full name is its class's key, a dot and its own name.
+static bool takes_instance(const Export *method, size_t key_size) {
+  const Node *first = method->spec.signature->first;
+  return first && first->kind == NODE_OBJECT &&
+         span_equal(first->name, (AnyrtSpan){method->spec.name, key_size});
 }
 
 // The function `Class_name` is the method Class.name, if its first parameter is of that class.
@@ -85,7 +84,7 @@ static int read_method(AnyrtModule *module, const char *class, const char *symbo
   free(name);
   ANYRT_TRY(status);
   Export *export = &module->exports[module->export_count - 1];
-  if (!takes_instance(module, export, class)) export->kind = EXPORT_HIDDEN;
+  if (!takes_instance(export, strlen(module->name) + 1 + size)) export->kind = EXPORT_HIDDEN;
   return 0;
 }
 

@@ -108,14 +108,11 @@ static void destroy_module(void *object) {
   free(module->path);
 }
 
-const char *module_label(const AnyrtModule *module) {
-  const char *slash = strrchr(module->path, '/');
-  return slash ? slash + 1 : module->path;
-}
+const char *module_label(const AnyrtModule *module) { return file_name_of(module->path); }
 
 // A file's name without its last suffix; or without ".so" and a version after that.
 static char *stem_of(const char *path) {
-  const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+  const char *name = file_name_of(path);
   const char *end = strstr(name, ".so.");
   if (!end) end = strrchr(name, '.');
   return duplicate(name, end ? (size_t)(end - name) : strlen(name));

@@ -34,7 +34,7 @@ bool prebind_is_needed(const Elf *elf) {
 }
 
 bool prebind_replaces(const char *library) {
-  const char *slash = strrchr(library, '/'), *name = slash ? slash + 1 : library;
+  const char *name = file_name_of(library);
   return starts_with(name, "libanyrt.so") || starts_with(name, "libtvm_ffi.so");
 }
 
