@@ -23,7 +23,7 @@ test: develop
 
 # For the edit loop: a part of each area, without the tests that compile much or start processes.
 QUICK := values calls/test_functions.py calls/test_registry.py loading/test_loading.py \
-         modules/test_classes.py modules/test_kinds.py \
+         loading/test_reloading.py modules/test_classes.py modules/test_kinds.py \
          programs/test_program.py signatures/test_types.py signatures/test_types_annotations.py \
          vm/test_builtins.py vm/test_vm_differential.py vm/test_vm_layouts.py vm/test_vm_runs.py \
          release/test_abi.py release/test_python_api.py release/test_stored.py

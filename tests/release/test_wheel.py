@@ -83,6 +83,7 @@ def test_what_depends_on_glibc_passes_its_tests(python):
     """Among them, the CUDA plugin must find NVRTC by its run path."""
     borrowed = distribution("apache-tvm").locate_file("")
     (site_packages(python) / "borrowed.pth").write_text(str(borrowed))
-    names = "release/test_abi", "devices/test_cuda", "loading/test_loading", "vm/test_vm_parallel"
+    names = ["release/test_abi", "devices/test_cuda", "vm/test_vm_parallel"]
+    names += ["loading/test_loading", "loading/test_reloading", "loading/test_built_plugins"]
     files = [TESTS / f"{name}.py" for name in names]
     print(run(python, "-m", "pytest", "-q", *files, env={"CI": "true"}, timeout=1200).stdout)
