@@ -83,7 +83,14 @@ def check(function: Callable[..., int], /, *args: object) -> None:
 def builtin(function: Function, module: str, name: bytes, doc: bytes, /) -> Callable[..., Any]:
     """Make an exact builtin that calls `function`."""
 
-def method(module: Module, export_index: int, is_operator: bool, names: dict[str, Any], /) -> Any:
+def method(
+    module: Module,
+    export_index: int,
+    is_operator: bool,
+    binds_natively: bool,
+    names: dict[str, Any],
+    /,
+) -> Any:
     """Make the descriptor for a member, with `names` as its attributes."""
 
 def make_instance_base(base: type, /) -> Any: ...

@@ -76,16 +76,19 @@ def _signature_of(member: ExportInfo) -> Any:
     return method_signature(member)
 
 
-def _method(cls: type, info: ClassInfo, member: ExportInfo) -> Any:
+def _method(cls: type, info: ClassInfo, member: ExportInfo, binds_natively: bool) -> Any:
+    name = attribute_name(member)
     names = {
-        "__name__": member.member,
-        "__qualname__": f"{info.name}.{member.member}",
+        "__name__": name,
+        "__qualname__": f"{info.name}.{name}",
         "__module__": cls.__module__,
         "__doc__": member.spec.doc or None,
         "__objclass__": cls,
         "_make_signature": functools.partial(_signature_of, member),
     }
-    return native.method(info.module, member.index, member.member in OPERATORS, names)
+    return native.method(
+        info.module, member.index, member.member in OPERATORS, binds_natively, names
+    )
 
 
 def _itself(self: object) -> object:
@@ -100,9 +103,10 @@ def has_protocols(members: tuple[ExportInfo, ...]) -> bool:
 
 def _attributes(cls: type, info: ClassInfo, members: tuple[ExportInfo, ...]) -> dict[str, Any]:
     attributes: dict[str, Any] = {"__doc__": info.doc}
+    is_plain = not has_protocols(members)
     for member in members:  # a getter comes before its setter
         name = attribute_name(member)
-        method = _method(cls, info, member)
+        method = _method(cls, info, member, binds_natively=is_plain)
         if member.role == lib.MEMBER_GETTER:
             attributes[name] = property(method)
         elif member.role == lib.MEMBER_SETTER:
@@ -111,7 +115,7 @@ def _attributes(cls: type, info: ClassInfo, members: tuple[ExportInfo, ...]) -> 
             attributes[name] = staticmethod(method)
         else:
             attributes[name] = method
-    if not has_protocols(members):
+    if is_plain:
         return attributes
     for present, implied in IMPLIED.items():
         if present in attributes:

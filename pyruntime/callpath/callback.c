@@ -1,7 +1,5 @@
 // Calls from native code to Python callables.
-#include "callpath.h"
-
-#define FEW 8  // arguments that fit on the stack
+#include "callee.h"
 
 static const char anonymous[] = "<Python callable>";
 

@@ -6,10 +6,6 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#if PY_VERSION_HEX < 0x030D0000
-#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
-#endif
-
 #include "base/error.h"
 #include "bridge/bridge.h"
 #include "call/field.h"
@@ -17,6 +13,7 @@
 #include "call/instance.h"
 #include "entry.h"
 #include "free_threading.h"
+#include "gil_held.h"
 #include "value/bytes.h"
 #include "value/opaque.h"
 #include "value/value.h"
@@ -256,7 +253,6 @@ typedef struct Gil {
 bool gil_take(Gil *gil);
 void gil_give(const Gil *gil);
 void gil_park(void);
-void gil_run_without(void (*code)(void));
 PyObject *gil_pause(PyObject *module, PyObject *unused);
 PyObject *gil_resume(PyObject *module, PyObject *unused);
 PyObject *gil_close(PyObject *module, PyObject *unused);
@@ -357,11 +353,6 @@ ALWAYS_INLINE void handle_release(AnyrtObject *object, bool may_wait) {
   release_quickly(object);
   if (state) retake_gil(state);
   if (type) PyErr_Restore(type, exception, traceback);
-}
-
-static inline bool gil_is_held(void) {
-  PyThreadState *running = PyThreadState_GetUnchecked();
-  return running && running == PyGILState_GetThisThreadState();
 }
 
 // The Gil must be declared with GIL_VISIT.

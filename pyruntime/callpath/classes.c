@@ -1,4 +1,4 @@
-// The Python class for each class of a C plugin. pyruntime._members gives it its attributes.
+// The Python class for each class of a C plugin. _declared/classes.py gives it its attributes.
 #include <anyrt/plugin.h>
 
 #include "callpath.h"

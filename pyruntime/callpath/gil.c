@@ -60,7 +60,7 @@ void gil_park(void) {
 }
 
 // For a plugin's tear-down, which may wait for a thread of its own that is calling Python.
-void gil_run_without(void (*code)(void)) {
+static void run_without_gil(void (*code)(void)) {
   if (!gil_is_held()) {
     code();
     return;
@@ -113,7 +113,7 @@ static int poll_this_thread(void *Py_UNUSED(unused)) {
 // The main thread makes the pending call. Its id cannot be asked for, as gevent replaces that.
 int gil_init(void) {
   bridge.set_run_finder(run_find_hidden);
-  bridge.set_tear_down_runner(gil_run_without);
+  bridge.set_tear_down_runner(run_without_gil);
   return Py_AddPendingCall(poll_this_thread, NULL);
 }
 

@@ -8,10 +8,11 @@ typedef struct Method {
   PyObject ob_base;
   vectorcallfunc vectorcall;
   int32_t type;         // of its class
-  bool binds_natively;  // to a Function, as a method called Class_name does
+  bool binds_natively;  // to a Function, as in a class that is declared as in release 0.1
   Callee callee;
   const Field *field;  // if it is the setter of a field that owns its value
   PyObject *dict;
+  PyObject *weak_references;
 } Method;
 
 static NEVER_INLINE PyObject *refuse_self(const Method *method, PyObject *const *args,
@@ -169,15 +170,15 @@ static vectorcallfunc choose_call(const Export *export) {
   return is_exit && export->spec.signature->count == 1 ? call_without_exception : call_method;
 }
 
-// (module, the index of an export, whether it is an operator, its attributes). A static method is a
-// plain Function.
+// (module, the index of an export, whether it is an operator, whether it binds to a Function, its
+// attributes). A static method is a plain Function.
 PyObject *method_new(PyObject *Py_UNUSED(module), PyObject *args) {
   Handle *handle;
   Py_ssize_t index;
-  int is_operator;
+  int is_operator, binds_natively;
   PyObject *dict;
-  if (!PyArg_ParseTuple(args, "O!npO!", &ModuleType, &handle, &index, &is_operator, &PyDict_Type,
-                        &dict)) {
+  if (!PyArg_ParseTuple(args, "O!nppO!", &ModuleType, &handle, &index, &is_operator,
+                        &binds_natively, &PyDict_Type, &dict)) {
     return NULL;
   }
   AnyrtModule *plugin = handle->value.as.pointer;
@@ -198,12 +199,13 @@ PyObject *method_new(PyObject *Py_UNUSED(module), PyObject *args) {
   }
   method->vectorcall = choose_call(export);
   method->type = export->class->class->type;
-  method->binds_natively = export->kind == EXPORT_METHOD;
   method->dict = Py_NewRef(dict);
   callee_init(&method->callee, &export->spec);
   method->callee.handle = function;
   method->callee.code_owner = &plugin->object;
   method->callee.is_operator = is_operator;
+  // A Function would not lock the object, as call_method does.
+  method->binds_natively = binds_natively && !(FREE_THREADED && method->callee.quick);
   if (method->vectorcall == call_owning_setter) {
     method->field = export->field;
     method->callee.spec.body = set_owning_field;
@@ -247,6 +249,7 @@ static int method_traverse(PyObject *self, visitproc visit, void *arg) {
 
 static void method_dealloc(PyObject *self) {
   PyObject_GC_UnTrack(self);
+  if (((Method *)self)->weak_references) PyObject_ClearWeakRefs(self);
   Py_XDECREF(((Method *)self)->dict);
   Py_XDECREF(((Method *)self)->callee.handle);
   PyObject_GC_Del(self);
@@ -262,6 +265,7 @@ PyTypeObject MethodType = {
                 Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_vectorcall_offset = offsetof(Method, vectorcall),
     .tp_dictoffset = offsetof(Method, dict),
+    .tp_weaklistoffset = offsetof(Method, weak_references),
     .tp_call = PyVectorcall_Call,
     .tp_descr_get = method_get,
     .tp_repr = method_repr,

@@ -96,6 +96,7 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
     view->shape = NULL;
     view->ndim = 1;
   }
+  if (view->ndim == 0) view->shape = view->strides = NULL;
   view->obj = memory_owner(self);
   if (!view->obj) PyMem_Free(strides);
   return view->obj ? 0 : -1;
