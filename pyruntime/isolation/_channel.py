@@ -22,6 +22,7 @@ _LATER_READ = 1 << 20
 _ROOM_FOR_DESCRIPTOR = socket.CMSG_SPACE(4)
 _SENDING = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 _RECEIVING = int(socket.MSG_CMSG_CLOEXEC)
+_TRUNCATED = int(socket.MSG_CTRUNC)
 # The other process may end while a child of its own keeps its sockets open.
 _SECONDS_BETWEEN_CHECKS = 0.2
 
@@ -58,12 +59,14 @@ def send_with(end: socket.socket, data: bytes | memoryview, descriptor: int, fla
 def receive_with(end: socket.socket, size: int) -> tuple[bytes, int | None]:
     """Up to `size` bytes, and the descriptor that came with them."""
     try:
-        data, controls, _, _ = end.recvmsg(size, _ROOM_FOR_DESCRIPTOR, _RECEIVING)
+        data, controls, flags, _ = end.recvmsg(size, _ROOM_FOR_DESCRIPTOR, _RECEIVING)
     except OSError:
         raise Hangup from None
     if not data:
         raise Hangup
     if not controls:
+        if flags & _TRUNCATED:  # or the previous segment would stand in for the new one
+            raise Damaged("its descriptor was lost, as when too many files are open")
         return data, None
     descriptors = [number for _, _, rights in controls for number in array.array("i", rights)]
     for extra in descriptors[1:]:

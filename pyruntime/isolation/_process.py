@@ -54,7 +54,16 @@ def _kill_on_hangup(lifeline: int, group: int) -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
+def _fill_standard_streams() -> None:
+    """Or a socket might get the number of a closed one, and the plugin would print into it."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
 def _status_text(status: int) -> str:
+    if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+        return "ended, and its status is lost since the host ignores SIGCHLD"
     if status >= 0:
         return f"exited with status {status}"
     try:
@@ -85,6 +94,7 @@ class Worker(_peer.Peer):
 
     def _spawn(self) -> None:
         """Each object here closes its descriptor when it goes, should a step fail."""
+        _fill_standard_streams()
         control, their_control = socket.socketpair()
         first, their_first = socket.socketpair()
         reading, writing = os.pipe()
@@ -92,8 +102,10 @@ class Worker(_peer.Peer):
         with their_control, their_first, open(reading, "rb", buffering=0):  # noqa: PTH123
             inherited = their_control.fileno(), their_first.fileno(), reading
             folders = [folder for folder in sys.path if isinstance(folder, str)]
+            # Such as -I and -X gil=1. multiprocessing passes them on with the same function.
+            options = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _PROGRAM, *map(str, inherited), *folders],
+                [sys.executable, "-u", *options, "-c", _PROGRAM, *map(str, inherited), *folders],
                 stdin=subprocess.DEVNULL,
                 pass_fds=inherited,
                 start_new_session=True,  # so that the terminal's Ctrl-C reaches only the host

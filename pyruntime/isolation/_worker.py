@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import socket
+import sys
 import threading
 from typing import Any
 
@@ -14,6 +15,7 @@ from pyruntime._declared.pickling import restore_object
 from pyruntime._function import Function
 from pyruntime._module import Module, load_bytes, module_pointer, unload
 from pyruntime.isolation import _peer
+from pyruntime.isolation._channel import Damaged
 from pyruntime.isolation._codec import describe_function
 from pyruntime.isolation._errors import ORIGIN
 from pyruntime.isolation._functions import class_types_of, describe_signature
@@ -38,6 +40,8 @@ class _Host(_peer.Peer):
         """They go with the next message."""
 
     def give_up(self, cause: BaseException, name: str) -> BaseException:
+        if isinstance(cause, Damaged):  # the host will see no more than an exit
+            print(f"anyrt: a worker cannot read its host's message: {cause}", file=sys.stderr)
         self.ending = "the host has hung up"
         self.disconnect()
         return RuntimeError(f"{name}: {self.ending}")

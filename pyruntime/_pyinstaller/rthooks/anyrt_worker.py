@@ -7,13 +7,13 @@
 def _become_worker_if_asked() -> None:
     import sys
 
-    if sys.argv[1:3] != ["-u", "-c"]:
+    if sys.argv[1:2] != ["-u"] or "-c" not in sys.argv:
         return
     from pyruntime.isolation._process import _PROGRAM
 
-    if sys.argv[3:4] != [_PROGRAM]:
+    if _PROGRAM not in sys.argv:
         return
-    del sys.argv[1:4]
+    del sys.argv[1 : sys.argv.index(_PROGRAM) + 1]
     for stream in sys.stdout, sys.stderr:  # as -u would have it
         if stream is not None and hasattr(stream, "reconfigure"):
             stream.reconfigure(line_buffering=True)
