@@ -13,7 +13,7 @@ from pyruntime.compiler._onnx_types import type_of
 # These got their definitions in a later version, and meant the same before.
 _UNCHANGED = {
     *("Elu", "Selu", "HardSigmoid", "LeakyRelu", "PRelu", "Softsign", "ThresholdedRelu"),
-    *("GreaterOrEqual", "LessOrEqual", "Shrink"),
+    "Shrink",
 }
 
 

@@ -125,7 +125,7 @@ class _Fuser:
         if not total or not count or count.inputs[0] is not total.inputs[0]:
             return None
         x: Value = total.inputs[0]
-        return x if total.inputs[1] == (-1,) and total.inputs[3] else None
+        return x if total.inputs[1] == count.inputs[1] == (-1,) and total.inputs[3] else None
 
     def _is_square(self, square: Value | None, x: Value) -> bool:
         step = square and self.maker(square, "Mul", "Pow")

@@ -39,6 +39,27 @@ def _has_broken_name(message: Any) -> bool:
     return False
 
 
+def _give_defaults(model: onnx.ModelProto, nodes: Any, unset: Sequence[str] = ()) -> None:
+    """Write the defaults of functions' attributes into each call, since the inliner ignores them.
+
+    `unset` names the attributes of the enclosing function that have no default.
+    """
+    defaults = {(f.domain, f.name, f.overload): f.attribute_proto for f in model.functions}
+    for node in nodes:
+        given = {attribute.name: attribute for attribute in node.attribute}
+        for default in defaults.get((node.domain, node.op_type, node.overload), ()):
+            if default.name not in given:
+                node.attribute.append(default)
+            elif given[default.name].ref_attr_name in unset:
+                raise RefusalError(
+                    f"a function passes an attribute with no default to {default.name!r} of "
+                    f"{node.op_type}, which has one; give both a default"
+                )
+        for attribute in given.values():
+            if attribute.HasField("g"):
+                _give_defaults(model, attribute.g.node, unset)
+
+
 def read_model(path: Path) -> onnx.ModelProto:
     try:
         model = onnx.load(path, format="protobuf")
@@ -52,8 +73,13 @@ def read_model(path: Path) -> onnx.ModelProto:
         raise RefusalError("it is damaged: a name in it is not UTF-8")
     if not model.graph.output:
         raise RefusalError("it is not an ONNX model, or has no outputs")
+    if not model.functions:
+        return model
+    _give_defaults(model, model.graph.node)
+    for function in model.functions:
+        _give_defaults(model, function.node, function.attribute)
     try:
-        return onnx.inliner.inline_local_functions(model) if model.functions else model
+        return onnx.inliner.inline_local_functions(model, convert_version=True)
     except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
         raise RefusalError(f"its functions cannot be inlined: {error}") from None
 

@@ -20,9 +20,13 @@ def _check_alike(these: Sequence[Value], those: Sequence[Value], what: str) -> N
 
 
 def _run(g: Builder, graph: onnx.GraphProto, inputs: Sequence[Value] = ()) -> list[Value]:
-    if len(graph.input) != len(inputs):
-        raise RefusalError(f"expected a subgraph of {len(inputs)} inputs, got {len(graph.input)}")
-    return g.graph(graph, {info.name: x for info, x in zip(graph.input, inputs, strict=True)})
+    names = [info.name for info in graph.input]
+    constants = {tensor.name for tensor in graph.initializer}
+    while len(names) > len(inputs) and names[-1] in constants:  # IR 3 lists these as inputs too
+        names.pop()
+    if len(names) != len(inputs):
+        raise RefusalError(f"expected a subgraph of {len(inputs)} inputs, got {len(names)}")
+    return g.graph(graph, dict(zip(names, inputs, strict=True)))
 
 
 @lowers("If")
@@ -56,8 +60,12 @@ def repeat(
     state: list[Value],
     body: Callable[[Value, list[Value]], Turn],
     condition: Value | None = None,
+    declared: Sequence[onnx.ValueInfoProto] = (),
 ) -> Turn:
-    """Run `body(turn, state)` `count` times, or until a condition is false."""
+    """Run `body(turn, state)` `count` times, or until a condition is false.
+
+    `declared` describes the items, whose shapes no turn shows if there is none.
+    """
     starts = g.op("Less", 0, count)
     initial = [g.op("And", starts, condition) if condition else starts, constant(0, INT64), *state]
     parameters = [Value(BOOL), Value(INT64, ()), *(Value(value.dtype) for value in state)]
@@ -80,8 +88,10 @@ def repeat(
     initial += [g.kernel("stack_new", dtype=item.dtype) for item in items]
     final = g.step(Step("Loop", initial, [Value(p.dtype) for p in parameters], "", blocks=[block]))
     stacked = []
-    for stack, item in zip(final[2 + len(state) :], items, strict=True):
-        empty = np.empty([0, *(extent or 0 for extent in item.shape or ())], item.dtype)
+    for index, (stack, item) in enumerate(zip(final[2 + len(state) :], items, strict=True)):
+        dims = declared[index].type.tensor_type.shape.dim if declared else ()
+        shape = [max(dim.dim_value, 0) for dim in dims] or item.shape or ()
+        empty = np.empty([0, *(extent or 0 for extent in shape)], item.dtype)
         stacked.append(g.kernel("stack_end", stack, constant(empty)))
     return Turn(final[2 : 2 + len(state)], stacked)
 
@@ -102,7 +112,7 @@ def loop(
         return Turn(outputs[: len(state)], outputs[len(state) :], goes_on)
 
     limit = g.op("Reshape", count, []) if count else constant(np.iinfo(INT64).max)
-    done = repeat(g, limit, list(state), run_turn, condition)
+    done = repeat(g, limit, list(state), run_turn, condition, body.output[1 + len(state) :])
     return done.state + done.items
 
 
@@ -133,7 +143,9 @@ def scan(
         outputs = _run(g, body, current + items)
         return Turn(outputs[: len(state)], outputs[len(state) :])
 
-    done = repeat(g, g.extent(scanned[0], axes[0]), state, run_turn)
+    done = repeat(
+        g, g.extent(scanned[0], axes[0]), state, run_turn, None, body.output[len(state) :]
+    )
     directions = [*scan_output_directions, *[0] * len(done.items)]
     stacked = zip(done.items, directions, strict=False)
     return done.state + [reverse(g, x) if backward else x for x, backward in stacked]

@@ -160,7 +160,9 @@ def recurrent(
         state = [own(swapped(value)) if value else zeros for value in initial]
         advance = getattr(cell, operator.lower())
         done = _run_direction(g, advance, flipped(given) if is_backward else given, state, lengths)
-        history = flipped(done.items[0]) if is_backward else done.items[0]
+        shape = g.list_of(g.extent(x, 0), g.op("Shape", zeros))  # there may have been no turn
+        history = g.op("Reshape", done.items[0], shape, allowzero=1)
+        history = flipped(history) if is_backward else history
         outputs.append([history, *done.state])
 
     histories, *states = zip(*outputs, strict=True)

@@ -57,18 +57,21 @@ def reduce_by_sum(
     if name == "Mean":
         count = g.kernel("count", x, _plain_axes(x, axes), noop_with_empty_axes, dtype=INT64)
         count.shape = ()
-        return g.op("Div", over_axes("ReduceSum", x), g.cast(count, x.dtype))
+        terms = g.cast(x, INT64) if x.dtype.kind != "f" and x.dtype.itemsize < 8 else x
+        mean = g.op("Div", over_axes("ReduceSum", terms), g.cast(count, terms.dtype))
+        return g.cast(mean, x.dtype)
     if name == "LogSumExp":
         terms = g.cast(x, real)
         largest = over_axes("ReduceMax", terms, keep=1)
         shift = g.op("Where", g.op("IsInf", largest), 0, largest)
         total = over_axes("ReduceSum", g.op("Exp", g.op("Sub", terms, shift)))
         return g.cast(g.op("Add", g.op("Log", total), over_axes("ReduceSum", shift)), x.dtype)
-    terms = x if name == "LogSum" else g.op("Abs", x) if name == "L1" else g.op("Mul", x, x)
+    y = g.cast(x, real) if name in ("L2", "LogSum") else x
+    terms = y if name == "LogSum" else g.op("Abs", y) if name == "L1" else g.op("Mul", y, y)
     total = over_axes("ReduceSum", terms)
     if name in ("L1", "SumSquare"):
         return total
-    return g.cast(g.op("Sqrt" if name == "L2" else "Log", g.cast(total, real)), x.dtype)
+    return g.cast(g.op("Sqrt" if name == "L2" else "Log", total), x.dtype)
 
 
 @lowers("ArgMax", "ArgMin")

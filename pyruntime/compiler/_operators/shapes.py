@@ -135,12 +135,11 @@ def positions_along(g: Builder, x: Value, axis: int) -> Value:
 
 @lowers("Range")
 def range_of(g: Builder, start: Value, limit: Value, delta: Value) -> Value:
-    span = g.op("Sub", limit, start)
+    wide = np.dtype("float64") if start.dtype.kind == "f" else INT64
+    span, step = g.op("Sub", g.cast(limit, wide), g.cast(start, wide)), g.cast(delta, wide)
     if start.dtype.kind == "f":
-        double = np.dtype("float64")
-        count = g.op("Ceil", g.op("Div", g.cast(span, double), g.cast(delta, double)))
+        count = g.op("Ceil", g.op("Div", span, step))
     else:
-        span, step = g.cast(span, INT64), g.cast(delta, INT64)
         count = g.op("Div", g.op("Add", span, g.op("Sub", step, g.op("Sign", step))), step)
     steps = g.cast(iota(g, g.cast(count, INT64)), start.dtype)
     return g.op("Add", start, g.op("Mul", steps, delta))
