@@ -63,6 +63,7 @@ class JaxFunction:
     def __init__(self, recipe: Recipe) -> None:
         kernel = Kernel(recipe, recipe.functions[0], (TensorType, PrimType, StringType))
         kernel.require_outputs()
+        kernel.refuse_hidden_writes()
         self._shape_rule = ShapeRule(kernel)
         typed = [each for each in kernel.inputs if each.dtype is not None]
         kernel.require_dtypes([*typed, *self._shape_rule.outputs], _DTYPES.__contains__, "JAX")

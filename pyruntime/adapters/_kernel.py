@@ -150,6 +150,13 @@ class Kernel:
                 f"{self.function.type}; declare what it writes to as writable"
             )
 
+    def refuse_hidden_writes(self) -> None:
+        """For a compiler, which merges or drops calls unless it knows of all that they write."""
+        for parameter in self._having(Role.FIXED):
+            if getattr(parameter.type, "writable", False) and parameter.default is not None:
+                remedy = "pass it in each call, and name it in `inplace`"
+                raise self.refusal(parameter, "is writable, and has a fixed value", remedy)
+
     def require_dtypes(
         self, parameters: Sequence[Parameter], is_known: Callable[[str], bool], framework: str
     ) -> None:
@@ -291,10 +298,15 @@ class Kernel:
 
 def describe_code(function: object) -> str:
     """Text that changes when a Python function does, and has no address in it."""
+    if isinstance(function, partial):
+        fixed = [*enumerate(function.args), *function.keywords.items()]
+        plain = [pair for pair in fixed if isinstance(pair[1], int | float | str)]
+        return describe_code(function.func) + repr(plain)
     code = getattr(function, "__code__", None)
     if code is None:
         return type(function).__name__
     values = [*code.co_consts, *(getattr(function, "__defaults__", None) or ())]
+    values += map(getattr(function, "__globals__", {}).get, code.co_names)
     for cell in getattr(function, "__closure__", None) or ():
         with suppress(ValueError):  # it is still empty
             values.append(cell.cell_contents)

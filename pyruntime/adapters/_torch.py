@@ -68,7 +68,10 @@ def _leads_to_cpu(key_bits: int) -> bool:
 class _Operator:
     """What torch's dispatcher calls. It leaves out defaults, and passes some by keyword."""
 
-    def __init__(self, kernel: Kernel, backward: Callable[..., Any] | None) -> None:
+    def __init__(
+        self, kernel: Kernel, backward: Callable[..., Any] | None = None, backward_text: str = ""
+    ) -> None:
+        """`backward_text` goes into the name, and must change when `backward` does."""
         self._kernel, self._backward = kernel, backward
         self._shape_rule = ShapeRule(kernel)
         kernel.require_dtypes(self._shape_rule.outputs, _has_dtype, "torch")
@@ -96,9 +99,7 @@ class _Operator:
         self._result_count = len(kernel.parameters) - len(declared)
 
         schema = self._schema()
-        description = schema + kernel.describe() + describe_code(backward)
-        if isinstance(backward, torch._ops.OpOverload):
-            description += backward.name()
+        description = schema + kernel.describe() + backward_text
         self.overload = self._register(unique_name(kernel.name, description), schema)
 
     def _register(self, name: str, schema: str) -> Any:
@@ -158,6 +159,9 @@ class _Operator:
     def _trace(self, /, *args: Any, **keywords: Any) -> Any:
         values = self._complete(args, keywords)
         devices = [values[index].device for index in self._tensors if values[index] is not None]
+        if len(set(devices)) > 1:
+            found = ", ".join(map(str, devices))
+            raise RuntimeError(f"{self._kernel.name}: expected tensors on one device, got {found}")
         return _packed(self._allocate(self._shape_rule(values), devices[0] if devices else _CPU))
 
     def _run(self, /, *args: Any, **keywords: Any) -> Any:
@@ -290,6 +294,7 @@ def _by_position(operator: _Operator) -> Callable[..., Any]:
 def _read(recipe: Recipe, function: Any) -> Kernel:
     kernel = Kernel(recipe, function, (TensorType, PrimType, StringType))
     kernel.require_outputs()
+    kernel.refuse_hidden_writes()
     return kernel
 
 
@@ -300,7 +305,12 @@ def make_operator(recipe: Recipe) -> Any:
         raise TypeError(f"to_torch({kernel.name}): backward: expected a function, got {backward!r}")
     if native_function(backward) is not None:
         plain = Recipe.of(recipe.adapter, (backward,), shapes=None)
-        backward = _by_position(_Operator(_read(plain, backward), None))
-    overload = _Operator(kernel, backward).overload
+        operator = _Operator(_read(plain, backward))
+        backward, text = _by_position(operator), operator.overload.name()
+    elif isinstance(backward, torch._ops.OpOverload):
+        text = backward.name()
+    else:
+        text = describe_code(backward)
+    overload = _Operator(kernel, backward, text).overload
     overload.__reduce_ex__ = lambda protocol: recipe.reduce()
     return overload

@@ -256,3 +256,29 @@ def test_two_operators_of_one_name_stay_apart(norm):
 
 def test_a_copy_in_this_process_is_the_operator_itself(normalize):
     assert pickle.loads(pickle.dumps(normalize)) is copy.deepcopy(normalize) is normalize
+
+
+def test_the_name_covers_the_numbers_of_a_partial_backward(norm):
+    """torch.compile's cache on disk knows a gradient by that name alone."""
+
+    def scaled(gradient, *arguments, factor):
+        return gradient * factor
+
+    operators = [to_torch(norm.rms64, backward=partial(scaled, factor=f)) for f in (2, 3)]
+    assert len({operator.name().split("_")[2] for operator in operators}) == 2
+
+
+def test_tensors_on_two_devices_are_refused(norm):
+    x = torch.ones(2, dtype=torch.float64)
+    with pytest.raises(RuntimeError, match="expected tensors on one device, got cpu, meta"):
+        to_torch(norm.rms64_backward)(x, x.to("meta"), 0.1)
+
+
+def test_a_write_that_the_compiler_would_not_see_is_refused():
+    with pytest.raises(TypeError, match=r"'total: .*' is writable, and has a fixed value"):
+        to_torch(partial(count_calls, total=np.zeros(1)))
+
+
+def count_calls(total: tensor("(1,), float64, writable")) -> float:
+    total += 1
+    return float(total[0])

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from support.adapters import EPSILONS, LAYOUTS, assert_close, laid_out, rms, samples, tensor
 
+import pyruntime as rt
 from pyruntime.adapters import to_ufunc
 
 FLOAT32 = samples(dtypes=["float32"])
@@ -312,3 +313,30 @@ def test_under_xarray(normalize, kernels):
     core = {"input_core_dims": [["time"], []], "output_core_dims": [["time"]]}
     found = xr.apply_ufunc(normalize, table.chunk(place=1), 0.1, dask="allowed", **core)
     assert_close(found.values, rms(table.values.T, 0.1))
+
+
+def test_a_python_kernel_leaves_numpy_nothing_to_warn_of():
+    def quietly(x: float) -> float:
+        with np.errstate(all="ignore"):
+            return float(np.float64(x) / 0)
+
+    with np.errstate(all="raise"):
+        assert_array_equal(to_ufunc(quietly)(np.ones(2)), [np.inf, np.inf])
+
+
+def test_inplace_numbers_are_read_before_any_is_written():
+    source = """
+    #include <anyrt/plugin.h>
+    #define NUMBER TensorOf("(), float64, writable")
+    ANYRT_FUNCTION(None, bump, (NUMBER, a), (NUMBER, b)) {
+      *(double *)a->data += 1;
+      *(double *)b->data += 2;
+      return 0;
+    }
+    ANYRT_PLUGIN(bumps, bump);
+    """
+    module = rt.load(rt.build(source))
+    a, b = np.array([1.0, 2.0]), np.array([10.0, 20.0])
+    to_ufunc(module.bump, inplace=("a", "b"))(a, b, out=(b, a))
+    rt.unload(module)
+    assert (a.tolist(), b.tolist()) == ([12, 22], [2, 3])

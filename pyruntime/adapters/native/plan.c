@@ -57,7 +57,9 @@ static int view_open(View *view, const Plan *plan, const Slot *slot, const Opera
                             .shape = (int64_t *)operand->shape,
                             .strides = view->strides};
   set_dense_strides(view);
-  bool must_copy = is_input && (operand->may_overlap || plan->is_python);
+  bool overlaps = slot->input != NO_OPERAND && operands[slot->input].may_overlap;
+  // A plain ufunc's `inplace` operand is a single number, and its output may be another's input.
+  bool must_copy = is_input ? overlaps || plan->is_python : overlaps && operand->ndim == 0;
   if (!must_copy && view_in_place(view, slot->needs_dense)) return 0;
 
   set_dense_strides(view);

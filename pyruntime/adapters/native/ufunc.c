@@ -8,9 +8,7 @@
 #include <numpy/arrayobject.h>
 #include <numpy/ufuncobject.h>
 
-#if PY_VERSION_HEX < 0x030D0000
-#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
-#endif
+#include "../../callpath/gil_held.h"
 
 // NumPy 2.1 added a field. Its headers show that only to modules which give up older versions.
 #define FIRST_VERSION_WITH_EXTENT_RULE 0x13
@@ -51,9 +49,14 @@ static void fail(void) {
   feclearexcept(FE_ALL_EXCEPT);  // or NumPy would warn of these while the exception is set
 }
 
-static bool holds_gil(void) {
-  PyThreadState *running = PyThreadState_GetUnchecked();
-  return running && running == PyGILState_GetThisThreadState();
+// NumPy warns of the floating-point flags that a loop leaves. Python code has dealt with its own.
+static int run_rows(const Plan *plan, const Operand *operands, npy_intp rows) {
+  if (!plan->is_python) return plan_run(plan, operands, rows);
+  fexcept_t flags;
+  fegetexceptflag(&flags, FE_ALL_EXCEPT);
+  int status = plan_run(plan, operands, rows);
+  fesetexceptflag(&flags, FE_ALL_EXCEPT);
+  return status;
 }
 
 // `extents` has the number of rows, then each core dimension. `steps` has the step between the rows
@@ -82,8 +85,8 @@ static void run_loop(char **data, const npy_intp *extents, const npy_intp *steps
     }
   }
   // NumPy keeps the GIL for a few rows, but these may be long, or wait for another thread.
-  PyThreadState *saved = !loop->plan->is_quick && holds_gil() ? PyEval_SaveThread() : NULL;
-  int status = plan_run(loop->plan, operands, extents[0]);
+  PyThreadState *saved = !loop->plan->is_quick && gil_is_held() ? PyEval_SaveThread() : NULL;
+  int status = run_rows(loop->plan, operands, extents[0]);
   if (saved) PyEval_RestoreThread(saved);
   if (status != 0) fail();
 }
