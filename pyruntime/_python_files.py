@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
+from itertools import takewhile
 from pathlib import Path
 from threading import Condition, get_ident
 from types import FrameType, ModuleType
@@ -82,22 +83,25 @@ def loading(path: bytes, runs_here: bool) -> Iterator[None]:
         yield
 
 
+def _is_top_level_package(folder: Path) -> bool:
+    try:
+        spec = importlib.util.find_spec(folder.name)
+    except ValueError:  # it is imported, and has no spec
+        return False
+    places = spec.submodule_search_locations if spec else None
+    return any(Path(place).resolve() == folder for place in places or ())
+
+
 def _package_of(path: Path) -> str:
     """The importable package that holds the file, or an empty string."""
-    folders = []
-    for folder in path.parents:
-        if not folder.name.isidentifier() or not (folder / "__init__.py").is_file():
-            break
-        folders.append(folder)
-    if not folders:
+    folders = list(takewhile(lambda folder: folder.name.isidentifier(), path.parents))
+    regular = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), folders))
+    if not regular:
         return ""
-    try:
-        top = importlib.util.find_spec(folders[-1].name)
-    except ValueError:  # it is imported, and has no spec
-        return ""
-    if top is None or top.origin is None or Path(top.origin).resolve().parent != folders[-1]:
-        return ""
-    return ".".join(folder.name for folder in reversed(folders))
+    for top in folders[len(regular) - 1 :]:  # namespace packages may lie above the regular ones
+        if _is_top_level_package(top):
+            return ".".join(path.parent.relative_to(top.parent).parts)
+    return ""
 
 
 def _module_name(path: Path) -> str:

@@ -263,6 +263,12 @@ def test_its_own_package_may_load_it(write):
     run_python("import pickle; assert pickle.load(open('function', 'rb'))(2) == 6")
 
 
+def test_its_package_may_lie_in_a_namespace_package(write):
+    write("space/vendor/__init__.py", "FACTOR = 3")
+    write("space/vendor/ops.py", "from . import FACTOR\nrt.register('ops.f', lambda: FACTOR)")
+    run_python("assert rt.load('space/vendor/ops.py').f() == sys.modules['space.vendor'].FACTOR")
+
+
 def test_its_package_keeps_its_own_names(write):
     write("vendor/__init__.py", "rt.register('vendor.f', abs)")
     write("vendor/ops.py", "rt.register('ops.f', abs)")
