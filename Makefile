@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
+unexport PYTHONDONTWRITEBYTECODE # or each of the tests' processes compiles the package again
 PIP := $(VENV)/bin/python -m pip install --quiet
 
 SOURCES := $(shell find ffi builtins_c plugins pyruntime cmake -name '*.[ch]' -o -name '*.hpp' \
@@ -10,7 +11,7 @@ SOURCES := $(shell find ffi builtins_c plugins pyruntime cmake -name '*.[ch]' -o
 C_FILES = $(shell find . \( -name '.?*' -o -name build \) -prune -o \
                          \( -name '*.[ch]' -o -name '*.cc' -o -name '*.hpp' \) -print)
 
-.PHONY: demo test test-quick bench bench-threads lint format develop clean
+.PHONY: demo test test-quick test-slow bench bench-threads lint format develop clean
 
 demo: $(VENV)/installed
 	python examples/voice_activity/demo.py $(if $(WAV),"$$WAV")
@@ -20,6 +21,12 @@ PARALLEL ?= --numprocesses=2 --dist=loadgroup
 
 test: develop
 	pytest $(PARALLEL) $(ARGS)
+
+# For a run that takes in the slow tests too.
+WITH_SLOW := -m 'not large and not gpu'
+
+test-slow: develop
+	pytest $(PARALLEL) -m slow $(ARGS)
 
 # For the edit loop: a part of each area, without the tests that compile much or start processes.
 QUICK := values calls/test_functions.py calls/test_registry.py loading/test_loading.py \

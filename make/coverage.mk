@@ -11,7 +11,7 @@ coverage: build/coverage/installed
 	echo 'import coverage; coverage.process_startup()' \
 	  > "$$(echo $(<D)/lib/*/site-packages)/coverage.pth"
 	find $(<D) \( -name '*.gcda' -o -name 'measured*' \) -delete
-	$(WITHIN) python -m coverage run -m pytest \
+	$(WITHIN) python -m coverage run -m pytest $(PARALLEL) $(WITH_SLOW) \
 	  --ignore=tests/faults/test_faults.py --ignore=tests/release/test_deploy.py $(ARGS)
 	python -m coverage combine --quiet
 	$(MAKE) coverage-report

@@ -23,11 +23,14 @@ preload = LD_PRELOAD="$$(gcc -print-file-name=$1) $$(gcc -print-file-name=libstd
 # the sanitizer's guard zones, which the sanitizer reports.
 UNFIT := gdb or forked_during or process_forks or forking_is_safe or greenlet
 
+test-sanitize: SANITIZED_TESTS = $(WITH_SLOW)
+
 test-sanitize: build/sanitize/installed
 	$(WITHIN) $(call preload,libasan.so) PYTHONMALLOC=malloc PYTHONPATH=tests \
 	ASAN_OPTIONS=leak_check_at_exit=0:allocator_may_return_null=1:malloc_context_size=8 \
 	UBSAN_OPTIONS=print_stacktrace=1 \
-	python -m pytest $(PARALLEL) --capture=sys -p fuzz.leak_check -k "not ($(UNFIT))" $(ARGS)
+	python -m pytest $(PARALLEL) --capture=sys -p fuzz.leak_check -k "not ($(UNFIT))" \
+	  $(SANITIZED_TESTS) $(ARGS)
 
 # Older runtimes of this sanitizer fail at start-up when addresses are very random. One test is left
 # out since it counts the process's threads, and the sanitizer starts one. Two race by design: a

@@ -6,7 +6,8 @@ PYTHON_TESTS := $(PYTHONS:%=test-python%)
 # A job for each processor, longest first, while the fuzzers take the time that those leave.
 test-all: develop $(VENV)/models
 	$(MAKE) --jobs=$$(($$(nproc) + 1)) --keep-going --output-sync \
-	  fuzz test-pythons test-wheel test-models test-versions test-releases test-aarch64 test-crashes
+	  fuzz test-sanitize test-pythons test-wheel test-models test-slow test-versions test-releases \
+	  test-aarch64 test-crashes
 
 test-pythons: $(PYTHON_TESTS)
 

@@ -9,6 +9,7 @@ import pyruntime as rt
 
 os.environ["ANYRT_CACHE_DIR"] = str(ROOT / "build" / "plugins")
 os.environ.pop("ANYRT_PLUGIN_PATH", None)
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or its threads spin in each process that imports NumPy
 
 settings.register_profile(
     "seeded",
@@ -24,7 +25,7 @@ settings.load_profile("seeded")
 # processes of `make test` lets a failure repeat.
 FIRST_HALF = (
     *("adapters", "applications", "building", "calls", "cli", "compiler"),
-    *("devices", "faults", "llm", "loading", "modules"),
+    *("devices", "faults", "loading", "modules"),
 )
 
 
@@ -35,8 +36,11 @@ def pytest_collection_modifyitems(config, items):
         item.add_marker(pytest.mark.xdist_group(half))
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or each count of leaks would walk all of torch
+@pytest.fixture(scope="module", autouse=True)
+def _freeze_what_earlier_files_left():
+    """Or each count of leaks would walk all of torch and TVM."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

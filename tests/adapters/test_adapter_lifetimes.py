@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import ROOT, SANITIZED, plugin, run, run_python
+from support import ROOT, SANITIZED, plugin, run, run_python, slow
 from support.adapters import assert_close, rms
 
 import pyruntime as rt
@@ -45,7 +45,7 @@ def test_a_framework_is_imported_only_by_its_adapter():
     assert run(sys.executable, "-c", script).stdout == "[]\n['numpy', 'pyruntime._adapters']\n"
 
 
-@pytest.mark.parametrize("adapt", ["to_ufunc", "to_ctypes", "to_jax", "to_torch"])
+@pytest.mark.parametrize("adapt", ["to_ufunc", "to_ctypes", slow("to_jax"), slow("to_torch")])
 def test_an_adapter_outlives_a_reload_and_an_unload(adapt, tmp_path):
     if adapt == "to_torch":
         needs_torch()
@@ -109,6 +109,7 @@ def test_a_method_of_a_plugins_object():
     rt.unload(tally)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(SANITIZED, reason="each worker would take long to import the frameworks")
 def test_workers_make_their_own():
     source = """
@@ -126,6 +127,7 @@ def test_workers_make_their_own():
     assert run_python(source, rt.build(NORM)).stdout == "[0.5 0.5]\n" * 3
 
 
+@pytest.mark.slow
 def test_another_process_makes_an_operator_once_with_its_gradient(norm, tmp_path):
     needs_torch()
     operator = to_torch(norm.rms64, backward=norm.rms64_backward)

@@ -89,6 +89,7 @@ def test_a_python_file_must_state_them_as_literals(folder, code):
     assert "expected one assignment of a literal at the top level" in refusal("user")
 
 
+@pytest.mark.slow
 def test_the_limits_on_numbers_of_requirements(folder):
     python_plugin(folder / "wide.py", None, ["a"] * 65)
     assert "at most 64 requirements" in refusal("wide")

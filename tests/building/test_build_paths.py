@@ -46,6 +46,7 @@ def value_of(library):
     return module.value()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES, ids=["accent", "quotes", "colon", "bytes"])
 def test_the_documented_lines_work_in_any_folder(tmp_path, name):
     folder = tmp_path / name

@@ -3,6 +3,7 @@ import platform
 
 import numpy as np
 import pytest
+from support import slow
 from support.onnx_graphs import Compiled
 
 from pyruntime.compiler import _pipeline
@@ -25,7 +26,7 @@ def compiled(tmp_path):
     return lambda g, *outputs, **options: Compiled(g.save(next(paths), *outputs), **options)
 
 
-@pytest.fixture(params=["native", "oldest", "widest"])
+@pytest.fixture(params=["native", slow("oldest"), slow("widest")])
 def each_width(request, monkeypatch):
     """The tiles of AVX-512 are tried in whatever instructions this processor has."""
     oldest = request.param == "oldest" and platform.machine() == "x86_64"

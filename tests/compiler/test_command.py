@@ -78,6 +78,7 @@ def test_a_damaged_file_is_named(refusal, tmp_path):
     assert "Is a directory" in refusal(tmp_path)
 
 
+@pytest.mark.slow
 def test_changed_bytes_give_a_refusal_or_a_library(tmp_path, normal, random, monkeypatch):
     monkeypatch.setattr("pyruntime.compiler._pipeline.link", lambda *parts: parts[-1].touch())
     g = Graph()

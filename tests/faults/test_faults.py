@@ -6,7 +6,7 @@ import shutil
 import models
 import pytest
 from fuzz import fuzzing, seeds
-from support import SANITIZED, Assembler, plugin, r, ret, run
+from support import SANITIZED, Assembler, plugin, r, ret, run, slow
 from support.applications import c_plugin
 from support.llm import MIXED, write_folder
 from support.weights import program_with_weights, safetensors_bytes
@@ -44,7 +44,7 @@ def test_loading_a_plugin_survives_each_failed_allocation():
     exhaust("load", plugin("demo"))
 
 
-@pytest.mark.parametrize("scenario", ["load", "members", "isolate"])
+@pytest.mark.parametrize("scenario", ["members", slow("load"), slow("isolate")])
 def test_a_plugin_with_classes_survives_each_failed_allocation(scenario):
     exhaust(scenario, plugin("tally"))
 
@@ -110,6 +110,7 @@ def test_mapping_safetensors_survives_each_failed_allocation(size, outcome, tmp_
 LLM = fuzzing.BUILD / "libllm.so"
 
 
+@pytest.mark.slow
 def test_loading_the_llm_plugin_survives_each_failed_allocation():
     exhaust("load", LLM)
 

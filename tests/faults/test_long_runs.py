@@ -8,6 +8,7 @@ from support.sources import source
 import pyruntime as rt
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
 def test_memory_and_descriptors_stay_flat():
     script = """

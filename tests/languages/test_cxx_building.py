@@ -16,6 +16,7 @@ STANDARD = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["g++ -std=c++20", "clang++ -std=c++17", "clang++ -std=c++20"])
 def test_the_header_compiles_cleanly(compiler):
     program, standard = compiler.split()

@@ -94,6 +94,7 @@ def test_a_parameter_that_takes_the_object_in_another_way_keeps_doing_so(pointer
     assert demo.echo(pointer) is pointer
 
 
+@pytest.mark.slow
 def test_the_stubs_know_the_forms(tmp_path):
     source = TESTS / "plugins" / "pointers.c"
     run(sys.executable, "-m", "pyruntime", "build", source, "--package", tmp_path)

@@ -74,6 +74,7 @@ def test_aborting_on_panic_is_refused(toolchain):
     assert "a panic in a plugin would end its host" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_latest_edition_works():
     version = cargo("--version").stdout.split()[1]
     if [int(part) for part in version.split(".")[:2]] < [1, 85]:
@@ -84,6 +85,7 @@ def test_the_latest_edition_works():
     rt.unload(module)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [{"LTO": "fat", "STRIP": "symbols"}, {"OPT_LEVEL": 0, "DEBUG_ASSERTIONS": "true"}],

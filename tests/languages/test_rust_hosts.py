@@ -87,6 +87,7 @@ anyrt::plugin!(versioned, version, explode);
 """
 
 
+@pytest.mark.slow
 def test_each_reload_has_its_own_code_and_thread_locals(toolchain):
     """There are more reloads than initial-exec storage would allow."""
     texts = [VERSIONED.replace("NUMBER", number) for number in "01"]
@@ -109,6 +110,7 @@ def test_each_reload_has_its_own_code_and_thread_locals(toolchain):
     assert run_python(source, *paths, env={"RUST_BACKTRACE": 0}).stderr.count("panicked") == 120
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer has its own allocator, and finds leaks itself")
 def test_rusts_own_memory_is_freed(toolchain):
     """The count of live objects does not see what Rust allocates."""

@@ -74,6 +74,7 @@ def test_help_shows_all_of_it(imported):
         assert part in shown
 
 
+@pytest.mark.slow
 def test_stubtest_agrees(packages):
     run(sys.executable, "-m", "mypy.stubtest", "tally", cwd=packages)
 
@@ -139,6 +140,7 @@ ANYRT_PLUGIN(awkward, list, def, rest);
 """
 
 
+@pytest.mark.slow
 def test_awkward_names_and_texts_stay_what_they_are(tmp_path):
     (tmp_path / "awkward.c").write_text(AWKWARD)
     package(tmp_path / "awkward.c", tmp_path)  # it would abort if it were run

@@ -154,6 +154,7 @@ ANYRT_PLUGIN(reporting, work);
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("callback", ["time.sleep(0.001)", "work(lambda: time.sleep(0.001))"])
 def test_the_interpreter_exits_cleanly_while_a_cxx_destructor_calls_it(tmp_path, callback):
     (tmp_path / "reporting.cc").write_text(REPORTING)

@@ -32,6 +32,7 @@ except RuntimeError as error:
 """
 
 
+@pytest.mark.slow
 def test_tvm_runs_a_saved_program(tmp_path):
     @P.function(x="Tensor[(a, b), float32]")
     def swap_extents(x):

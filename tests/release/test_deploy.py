@@ -96,6 +96,7 @@ def threads_host():
     return host
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_four_threads_share_a_vm_under_thread_sanitizer(threads_host, mode):
     # Older runtimes of the sanitizer fail at start-up when addresses are very random.

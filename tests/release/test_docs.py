@@ -5,13 +5,17 @@ import os
 import re
 
 import pytest
-from support import ROOT
+from support import ROOT, slow
 from support.docs import run_examples, script_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW_PAGES = "adapters.md", "cxx.md"  # they wait for torch's compiler, and for that of C++
+WITH_EXAMPLES = [
+    slow(page) if page.name in SLOW_PAGES else page for page in PAGES if script_of(page)
+]
 
 
-@pytest.mark.parametrize("page", list(filter(script_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
     if "import torch" in script_of(page) and not os.environ.get("CI"):
         pytest.importorskip("torch")

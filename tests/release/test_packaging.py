@@ -19,6 +19,7 @@ def wheel_from_sdist(folder):
     return next(folder.glob("*.whl"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [wheel_from_sdist, git_url])
 def test_the_readme_works_and_a_plugin_ships_as_its_own_wheel(source, tmp_path):
     python = environment(tmp_path)

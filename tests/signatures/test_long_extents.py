@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from support import slow
 
 import pyruntime as rt
 from pyruntime import program as P
@@ -127,7 +128,9 @@ def fill(register):
     register("long.fill", fill)
 
 
-@pytest.mark.parametrize("layer", [plain, checked, reshaped, branched, called, paired])
+@pytest.mark.parametrize(
+    "layer", [plain, *map(slow, [checked, reshaped, branched, called, paired])]
+)
 def test_a_program_grows_in_step_with_its_layers(fill, layer):
     small, large = stack(layer, 20), stack(layer, 200)
     assert len(large.disassemble()) < 12 * len(small.disassemble())

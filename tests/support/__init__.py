@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,11 @@ TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
 # `make test-sanitize` runs the suite with a sanitizer's runtime preloaded.
 SANITIZED = "san.so" in os.environ.get("LD_PRELOAD", "")
+
+
+def slow(value):
+    """One of a test's parameters, which is left to `make test-slow`."""
+    return pytest.param(value, marks=pytest.mark.slow)
 
 
 def require(program):
@@ -54,11 +60,13 @@ def run(*command, status=0, timeout=300, env=None, **options):
 
 
 def run_python(source, *arguments, **options):
-    """Run Python source in a fresh process, with `rt`, `np` and `sys` imported."""
-    header = "import sys\nimport numpy as np\nimport pyruntime as rt\n"
+    """Run Python source in a fresh process, with `rt` and `sys` imported, and `np` if it is used."""
+    numpy = "import numpy as np" if "np." in f"{source}{arguments}" else ""
+    header = f"import sys\n{numpy}\nimport pyruntime as rt\n"
     return run(sys.executable, "-c", header + textwrap.dedent(source), *arguments, **options)
 
 
+@cache
 def plugin(name, *flags):
     """Build tests/plugins/NAME.c."""
     return rt.build(TESTS / "plugins" / f"{name}.c", flags=["-Wall", "-Wextra", "-Werror", *flags])

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -87,6 +88,13 @@ def locked(folder):
         yield
 
 
+@cache
+def _tools(toolchain):
+    """All that a build depends on, beside the plugin's own text."""
+    sources = [*CRATE.glob("**/src/*.rs"), *CRATE.glob("**/Cargo.toml")]
+    return [cargo("--version", toolchain=toolchain).stdout, *map(Path.read_text, sorted(sources))]
+
+
 def build_rust(source, name, *, toolchain="default", edition="2021"):
     """Build a .rs file, or its text, in release mode. Returns the path of libNAME.so.
 
@@ -95,9 +103,11 @@ def build_rust(source, name, *, toolchain="default", edition="2021"):
     is_path = isinstance(source, Path) or source.endswith(".rs")
     text = Path(source).read_text() if is_path else source
     home = folder_of(toolchain)
-    digest = hashlib.sha256(f"{edition} {text}".encode()).hexdigest()[:12]
+    digest = hashlib.sha256(f"{edition} {text} {_tools(toolchain)}".encode()).hexdigest()[:12]
     library = home / "plugins" / digest / f"lib{name}.so"
     with locked(home):
+        if library.exists():
+            return library
         package = write_package(home / "packages" / name, text, name, edition)
         cargo("build", "--release", cwd=package, toolchain=toolchain)
         library.parent.mkdir(parents=True, exist_ok=True)

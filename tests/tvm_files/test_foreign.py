@@ -166,6 +166,7 @@ def test_a_part_of_tvm_ffi_that_we_lack_is_named(tmp_path):
         rt.load(rt.build(tmp_path / "json.cc", flags=FLAGS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["theirs(); ours()", "ours(); theirs(); ours()"])
 def test_one_file_works_on_both_runtimes_in_one_process(library, order):
     script = """

@@ -207,6 +207,7 @@ def test_what_a_killed_writer_left_is_replaced(program, copy, left):
     assert (path.read_bytes() == content, large.numpy()[-1]) == (True, SHARED_COUNT - 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lock", [fcntl.LOCK_SH, fcntl.LOCK_EX], ids=["namesake", "stopped writer"])
 def test_a_wrong_copy_that_is_in_use_is_left_alone(program, copy, lock):
     path, content = copy
