@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
-unexport PYTHONDONTWRITEBYTECODE # or each of the tests' processes compiles the package again
-PIP := $(VENV)/bin/python -m pip install --quiet
+# Python compiles only the modules that are used, and each of them once.
+unexport PYTHONDONTWRITEBYTECODE
+PIP := $(VENV)/bin/python -m pip install --quiet --no-compile
 
 SOURCES := $(shell find ffi builtins_c plugins pyruntime cmake -name '*.[ch]' -o -name '*.hpp' \
                         -o -name '*.cmake') \

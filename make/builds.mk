@@ -46,6 +46,6 @@ $(INTERPRETERS:%=build/interpreters/%.path): build/interpreters/%.path:
 
 build/python%/environment: build/interpreters/%.path requirements-demo.txt requirements-dev.txt
 	"$$(cat $<)" -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet -r requirements-dev.txt $(PINS)
+	$(@D)/bin/python -m pip install --quiet --no-compile -r requirements-dev.txt $(PINS)
 	$(@D)/bin/python -m pip install --quiet --no-deps $(SILERO) $(XGRAMMAR)
 	touch $@

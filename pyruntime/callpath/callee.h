@@ -34,11 +34,16 @@ typedef struct FunctionHandle {
 #ifdef Py_GIL_DISABLED
   const Thread *maker;  // the thread that made the handle
   int calls_by_others;  // see call_and_count
+  AnyrtAny locked;      // see function_lock_on_call
 #endif
 } FunctionHandle;
 
 // The callee of a Function.
 const Callee *function_callee(PyObject *self);
+
+// Without a GIL, has each call of a new Function lock `object`, which that function holds. This is
+// for a quick method that is bound.
+void function_lock_on_call(PyObject *self, AnyrtAny object);
 
 void callee_init(Callee *callee, const FunctionSpec *spec);
 

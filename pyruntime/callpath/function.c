@@ -61,6 +61,26 @@ static void prepare_handle(FunctionHandle *handle) {
   handle->vectorcall = call_and_count;
 }
 
+static PyObject *call_locked(PyObject *self, PyObject *const *args, size_t flagged_count,
+                             PyObject *names) {
+  AnyrtAny locked = ((FunctionHandle *)self)->locked;
+  anyrt_retain(locked.as.object);
+  PyObject *instance = box(locked);  // a native object has one Python object at a time
+  if (!instance) return NULL;
+  PyObject *result;
+  Py_BEGIN_CRITICAL_SECTION(instance);
+  result = call_function(self, args, flagged_count, names);
+  Py_END_CRITICAL_SECTION();
+  Py_DECREF(instance);
+  return result;
+}
+
+void function_lock_on_call(PyObject *self, AnyrtAny object) {
+  FunctionHandle *handle = (FunctionHandle *)self;
+  handle->locked = object;
+  handle->vectorcall = call_locked;
+}
+
 #else
 
 // Many functions are looked up only to be passed on, so the callee waits for the first call.
@@ -71,6 +91,8 @@ static PyObject *call_first(PyObject *self, PyObject *const *args, size_t flagge
 }
 
 static void prepare_handle(FunctionHandle *handle) { handle->vectorcall = call_first; }
+
+void function_lock_on_call(PyObject *Py_UNUSED(self), AnyrtAny Py_UNUSED(object)) {}
 
 #endif
 

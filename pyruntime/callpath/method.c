@@ -204,8 +204,7 @@ PyObject *method_new(PyObject *Py_UNUSED(module), PyObject *args) {
   method->callee.handle = function;
   method->callee.code_owner = &plugin->object;
   method->callee.is_operator = is_operator;
-  // A Function would not lock the object, as call_method does.
-  method->binds_natively = binds_natively && !(FREE_THREADED && method->callee.quick);
+  method->binds_natively = binds_natively;
   if (method->vectorcall == call_owning_setter) {
     method->field = export->field;
     method->callee.spec.body = set_owning_field;
@@ -224,7 +223,9 @@ static PyObject *method_get(PyObject *self, PyObject *object, PyObject *Py_UNUSE
   Py_BEGIN_CRITICAL_SECTION(object);  // the bound function is a new owner: see collector.c
   status = anyrt_object_get(((Handle *)object)->value.as.object, name, &bound);
   Py_END_CRITICAL_SECTION();
-  return status == 0 ? box(bound) : raise_native_error();
+  PyObject *function = status == 0 ? box(bound) : raise_native_error();
+  if (function && method->callee.quick) function_lock_on_call(function, instance_value(object));
+  return function;
 }
 
 // Working a signature out imports much, so it waits until it is asked for.

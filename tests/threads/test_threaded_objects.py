@@ -58,6 +58,18 @@ def test_quick_methods_of_one_object_take_turns(tally):
     assert counter.total == -THREADS * 20 * ROUNDS
 
 
+def test_a_bound_method_of_a_class_as_in_release_0_1_takes_turns_too(demo):
+    counter = demo.counter()
+
+    def work(_):
+        add = counter.add
+        for _ in range(20 * ROUNDS):
+            add(1)
+
+    on_each_thread(work)
+    assert counter.add(0) == THREADS * 20 * ROUNDS
+
+
 def test_threads_read_and_write_a_field_of_a_cxx_class():
     shelves = rt.load(cxx_plugin("shelves"))
     shelf = shelves.Shelf("shared")
