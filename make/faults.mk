@@ -1,5 +1,5 @@
 # The runtime under faults; docs/reliability.md describes these.
-.PHONY: fuzz test-crashes test-sanitize test-threads
+.PHONY: fuzz test-crashes test-sanitize test-sanitize-quick test-threads
 
 FUZZ_SECONDS ?= 600
 
@@ -23,9 +23,20 @@ preload = LD_PRELOAD="$$(gcc -print-file-name=$1) $$(gcc -print-file-name=libstd
 # the sanitizer's guard zones, which the sanitizer reports.
 UNFIT := gdb or forked_during or process_forks or forking_is_safe or greenlet
 
-test-sanitize: SANITIZED_TESTS = $(WITH_SLOW)
+# For CI: the tests of each part of the C, without those that mostly run compilers or other runtimes.
+IN_PROCESS := calls loading modules signatures values vm weights \
+  adapters/test_to_ctypes.py adapters/test_to_ufunc.py \
+  applications/test_contracts.py applications/test_discovery.py applications/test_requirements.py \
+  faults/test_bounded_work.py faults/test_sanitized_hosts.py \
+  languages/test_c_functions.py languages/test_python_files.py \
+  llm/test_llm_cache.py llm/test_llm_sampling.py llm/test_llm_weights.py
+ELSEWHERE := calls/test_interop.py loading/test_loader_growth.py modules/test_packages.py \
+  values/test_jax.py
 
-test-sanitize: build/sanitize/installed
+test-sanitize: SANITIZED_TESTS = $(WITH_SLOW)
+test-sanitize-quick: SANITIZED_TESTS = $(IN_PROCESS:%=tests/%) $(ELSEWHERE:%=--ignore=tests/%)
+
+test-sanitize test-sanitize-quick: build/sanitize/installed
 	$(WITHIN) $(call preload,libasan.so) PYTHONMALLOC=malloc PYTHONPATH=tests \
 	ASAN_OPTIONS=leak_check_at_exit=0:allocator_may_return_null=1:malloc_context_size=8 \
 	UBSAN_OPTIONS=print_stacktrace=1 \

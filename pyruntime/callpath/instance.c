@@ -183,7 +183,8 @@ void instance_dealloc_untracked(PyObject *object) {
   PyTypeObject *class = Py_TYPE(object);
   if (((Handle *)object)->weak_references) PyObject_ClearWeakRefs(object);
   instance_empty((Instance *)object);
-  if (!FREE_THREADED && !PyType_IS_GC(class) && free_count < COUNT_OF(free_list) && POOL_BUDGET) {
+  if (!FREE_THREADED && !PyType_IS_GC(class) && free_count < COUNT_OF(free_list) &&
+      POOL_BUDGET > 0) {
     free_list[free_count++] = (Instance *)object;
   } else {
     class->tp_free(object);
