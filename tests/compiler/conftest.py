@@ -26,11 +26,15 @@ def compiled(tmp_path):
     return lambda g, *outputs, **options: Compiled(g.save(next(paths), *outputs), **options)
 
 
-@pytest.fixture(params=["native", slow("oldest"), slow("widest")])
+@pytest.fixture(params=["native", slow("oldest"), slow("other")])
 def each_width(request, monkeypatch):
-    """The tiles of AVX-512 are tried in whatever instructions this processor has."""
+    """The other is AVX2 where this processor has AVX-512, or else the tiles of AVX-512 in the
+    instructions that it has.
+    """
     oldest = request.param == "oldest" and platform.machine() == "x86_64"
     target = _pipeline.target_for("x86-64" if oldest else "native")
-    if request.param == "widest":
+    if request.param == "other" and "avx512f" in target.features:
+        target = _pipeline.target_for("haswell")
+    elif request.param == "other":
         target = target._replace(lanes=16, panel=64)
     monkeypatch.setattr(_pipeline, "target_for", lambda cpu: target)

@@ -45,7 +45,8 @@ def test_a_default_that_may_or_may_not_apply_is_refused(parsed):
 
 def test_a_small_variance_beside_a_large_mean_is_kept(parsed, normal):
     model = parsed("""(float[1, 1, 1, 64] x, double[1, 1, 1, 64] wide, float[] any_rank)
-        => (float[] a, float[] b, float[] c, float[] d, double[] e, double[] f, float[] m, float[] n)
+        => (float[] a, float[] b, float[] c, float[] d, double[] e, double[] f,
+            float[] m, float[] n)
         <float[1] one = {1}, float[1] zero = {0}, double[1] one64 = {1}, double[1] zero64 = {0}> {
         a, m = LayerNormalization<epsilon = 0.0>(x, one)
         b, n = LayerNormalization<epsilon = 0.0, axis = 1>(any_rank, one)

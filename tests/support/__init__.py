@@ -60,7 +60,7 @@ def run(*command, status=0, timeout=300, env=None, **options):
 
 
 def run_python(source, *arguments, **options):
-    """Run Python source in a fresh process, with `rt` and `sys` imported, and `np` if it is used."""
+    """Run Python source in a fresh process, with `rt`, `sys` and, if it is used, `np` imported."""
     numpy = "import numpy as np" if "np." in f"{source}{arguments}" else ""
     header = f"import sys\n{numpy}\nimport pyruntime as rt\n"
     return run(sys.executable, "-c", header + textwrap.dedent(source), *arguments, **options)
