@@ -42,10 +42,13 @@ static int find_opened(const char *name, AnyrtAny *out) {
   AnyrtArray *modules;
   ANYRT_TRY(module_list(&modules));
   const AnyrtModule *found = NULL;
+  runtime_lock();
   for (size_t i = 0; i < modules->size && !found; i++) {
     const AnyrtModule *module = modules->values[i].as.pointer;
+    if (module->opener && module->opener != &this_thread) continue;
     if (module->is_plugin && strcmp(module->name, name) == 0) found = module;
   }
+  runtime_unlock();
   *out = anyrt_any_object(anyrt_retain(found));
   object_release(modules);
   return 0;

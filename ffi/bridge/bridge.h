@@ -41,7 +41,8 @@ typedef struct AnyrtBridge {
   int (*describe_declarations)(AnyrtModule *module, AnyrtAny *out);
   // A ClassInfo for the class `key`, or else for the type index. None unless a C plugin defines it.
   int (*describe_plugin_class)(const char *key, int32_t type, AnyrtAny *out);
-  // The newest plugin of this name that is still in use, or None.
+  // The newest plugin of this name that is still in use, or None. One that another thread is
+  // opening does not count.
   int (*find_opened)(const char *name, AnyrtAny *out);
   // The loaded plugins that the module requires.
   int (*describe_required)(AnyrtModule *module, AnyrtAny *out);

@@ -87,7 +87,7 @@ static int32_t get_or_allocate_index(const AnyrtSpan *key, int32_t fixed_type, i
   if (!parent) return -2;
   // Every plugin defines the support classes of tvm-ffi's headers, so those belong to none.
   bool shared = key->size > 4 && memcmp(key->data, "ffi.", 4) == 0;
-  class = class_new(*key, parent, child_slots, staging && !shared ? staging->load : 0);
+  class = class_new(*key, parent, child_slots, staging && !shared ? staging->load : 0, false);
   if (staging && !shared) staging->defines_classes = true;
   registration_status(class ? 0 : -1);
   return class ? class->type : ANYRT_OBJECT;

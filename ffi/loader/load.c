@@ -175,6 +175,14 @@ static int start(AnyrtModule *module, const Need *need, const AnyrtArray *requir
   return status;
 }
 
+// Lets other threads find a module's classes and exceptions, once it is set up.
+static void reveal(AnyrtModule *module) {
+  class_reveal(module->load);
+  runtime_lock();
+  module->opener = NULL;
+  runtime_unlock();
+}
+
 // Opens a parsed module in the place of `old`, which may be NULL.
 static int open_module(AnyrtModule *module, AnyrtModule *old, const Need *need,
                        const AnyrtArray *required) {
@@ -182,6 +190,7 @@ static int open_module(AnyrtModule *module, AnyrtModule *old, const Need *need,
   if (!staged) return -1;
   load_count++;
   module->load = load_count;
+  module->opener = &this_thread;
   module->only_user = &this_thread;
   module->is_update = old;
   module->only_needed = need && (!old || old->only_needed);
@@ -193,6 +202,7 @@ static int open_module(AnyrtModule *module, AnyrtModule *old, const Need *need,
   staged->replaced_current = old ? &old->current : NULL;
   int status = start(module, need, required, staged);
   staging_end(staged);
+  if (status == 0) reveal(module);
   elf_free(module->elf);
   module->elf = NULL;
   image_drop_bytes(&module->image);

@@ -122,10 +122,11 @@ struct AnyrtModule {
 
   uint64_t load;           // its place in the order of loads; 0 until it is opened
   uint64_t earlier_loads;  // how many there had been before its requirements were loaded
-  const void *only_user;   // the thread that loaded it, until another has asked for it too
-  bool disposable;         // nothing can point into its code once it is released, so it is unmapped
-  bool is_update;          // it took the place of an older version
-  bool only_needed;        // it is a dependency, and nobody has loaded it for its own sake
+  const void *opener;  // the thread that is opening it, until it is whole; under the runtime lock
+  const void *only_user;  // the thread that loaded it, until another has asked for it too
+  bool disposable;        // nothing can point into its code once it is released, so it is unmapped
+  bool is_update;         // it took the place of an older version
+  bool only_needed;       // it is a dependency, and nobody has loaded it for its own sake
   bool current;  // it is its path's loaded version; and unless it is disposable, holds itself
   void (*teardown)(void);
   AnyrtArray *held;  // the modules that it needs, and the functions that its kernels have looked up

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/thread.h"
 
 #define PAGE_SIZE 1024
 #define PAGE_COUNT 1024
@@ -84,10 +85,20 @@ Class *class_find(AnyrtSpan key) {
   Class *found = NULL;
   runtime_lock();
   for (Class *class = LIST_FIRST(&by_key[bucket]); class; class = LIST_NEXT(class, with_key)) {
+    if (class->opener && class->opener != &this_thread) continue;
     if (span_equal(class->key, key) && (!found || class->load > found->load)) found = class;
   }
   runtime_unlock();
   return found;
+}
+
+void class_reveal(uint64_t load) {
+  runtime_lock();
+  Class *class;
+  LIST_FOREACH(class, &by_load[load % BUCKET_COUNT], with_load) {
+    if (class->load == load) class->opener = NULL;
+  }
+  runtime_unlock();
 }
 
 void class_retire(uint64_t load) {
@@ -119,7 +130,7 @@ static int publish(Class *class, Class *parent, int32_t child_slots) {
   return 0;
 }
 
-Class *class_new(AnyrtSpan key, Class *parent, int32_t child_slots, uint64_t load) {
+Class *class_new(AnyrtSpan key, Class *parent, int32_t child_slots, uint64_t load, bool hidden) {
   size_t depth = (size_t)parent->depth + 1;
   Class *class = allocate(1, sizeof *class + depth * sizeof(Class *) + key.size + 1);
   if (!class) return NULL;
@@ -131,6 +142,7 @@ Class *class_new(AnyrtSpan key, Class *parent, int32_t child_slots, uint64_t loa
   class->key = (AnyrtSpan){memcpy(class->ancestors + depth, key.data, key.size), key.size};
   class->key_hash = hash_bytes(key.data, key.size);
   class->load = load;
+  class->opener = hidden ? &this_thread : NULL;
   runtime_lock();
   int status = publish(class, parent, child_slots > 0 ? child_slots : 0);
   runtime_unlock();

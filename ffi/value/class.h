@@ -23,8 +23,9 @@ typedef struct Class {
   AnyrtObject *code_owner;              // that plugin, which each instance holds
   struct Field *held;                   // its fields that own a value; see call/field.h
   size_t held_count;
-  bool quick;     // its destructor never waits
-  uint64_t load;  // the load that defined it; 0 if it belongs to nobody
+  bool quick;          // its destructor never waits
+  uint64_t load;       // the load that defined it; 0 if it belongs to nobody
+  const void *opener;  // the only thread that can find it, until class_reveal; or NULL
   // NULL unless a C++ class has a hash function of its own. Gives the values of which one is the
   // object's hash, and returns how many they are.
   size_t (*hashes)(const AnyrtAny *object, uint64_t out[2]);
@@ -37,12 +38,15 @@ void class_init(void);
 // NULL for an index that is not in use.
 Class *class_at(int32_t type);
 
-// The newest class with this key that is not retired, or NULL.
+// The newest class with this key that is neither retired nor hidden, or NULL.
 Class *class_find(AnyrtSpan key);
 
 // Adds a class, and keeps the next `child_slots` indices for its descendants. Returns NULL with an
-// error raised.
-Class *class_new(AnyrtSpan key, Class *parent, int32_t child_slots, uint64_t load);
+// error raised. If it is `hidden`, only this thread finds it until its load is revealed.
+Class *class_new(AnyrtSpan key, Class *parent, int32_t child_slots, uint64_t load, bool hidden);
+
+// Lets every thread find the classes of one load.
+void class_reveal(uint64_t load);
 
 // Hides the classes of one load from class_find.
 void class_retire(uint64_t load);

@@ -1,5 +1,6 @@
 """Threads that load and reload, and that meet something for the first time together."""
 
+import contextlib
 import gc
 import itertools
 import shutil
@@ -8,7 +9,7 @@ import sysconfig
 
 import pytest
 from support import TESTS, plugin, run, run_python
-from support.threads import on_each_thread, while_repeating
+from support.threads import on_each_thread, together, while_repeating
 
 import pyruntime as rt
 from pyruntime._packaging import write_package
@@ -127,3 +128,54 @@ def test_a_plugin_that_threads_have_shared_is_torn_down():
         print("collected")
     '''
     assert run_python(source, env={"PYTHONPATH": TESTS}).stdout == "torn down, collected\n"
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_version_that_is_loading_is_hidden_from_other_threads(fails, register, tmp_path):
+    source = """
+        #include <anyrt/plugin.h>
+        typedef struct { AnyrtObject object; } Box;
+        ANYRT_CLASS(Box, NULL);
+        ANYRT_STATIC_METHOD(Box, Int, version) { *result = VERSION; return 0; }
+        ANYRT_EXCEPTION(Late, BASE);
+        ANYRT_FUNCTION(Int, fail) { return anyrt_raise("NAME.Late", "too late"); }
+        ANYRT_SETUP() {
+          AnyrtFunction *meanwhile;
+          AnyrtAny nothing;
+          ANYRT_TRY(anyrt_registry_get("test.meanwhile", &meanwhile));
+          int status = anyrt_function_call(meanwhile, NULL, 0, &nothing);
+          anyrt_release(meanwhile);
+          return status;
+        }
+        ANYRT_PLUGIN(NAME, fail);
+    """
+    name = f"hidden_{fails}"
+
+    def build(version, base):
+        defines = f'#define VERSION {version}\n#define BASE "{base}"\n'
+        return shutil.copy(rt.build(defines + source.replace("NAME", name)), tmp_path / base)
+
+    def version():
+        return rt.get_class(f"{name}.Box").version()
+
+    def look_from_another_thread():
+        with pytest.raises(KeyError, match="too late"):
+            current.fail()
+        return version()
+
+    def meanwhile():
+        seen.extend([version(), *together(look_from_another_thread)])
+        if fails:
+            raise ValueError("no luck")
+
+    seen = []
+    register("test.meanwhile", lambda: None)
+    current = rt.load(build(1, "KeyError"))
+    register("test.meanwhile", meanwhile, override=True)
+    try:
+        with pytest.raises(rt.LoadError, match="no luck") if fails else contextlib.nullcontext():
+            current = rt.reload(current, build(2, "OSError"))
+        assert seen == [2, 1]
+        assert together(version) == [1 if fails else 2]
+    finally:
+        rt.unload(current)

@@ -244,15 +244,13 @@ static int open_class(AnyrtModule *module, Declaration *declaration) {
   }
   char *key = manifest_key(module, declaration->name);
   if (!key) return -1;
-  Class *class = class_new(span_of(key), class_at(ANYRT_OBJECT), 0, module->load);
+  Class *class = class_new(span_of(key), class_at(ANYRT_OBJECT), 0, module->load, true);
   free(key);
   if (!class) return -1;
   declaration->class = class;
-  runtime_lock();  // class_find gives it to other threads already
   class->definition = definition;
   class->code_owner = &module->object;
   class->quick = !definition->destroy || (declaration->flags & ANYRT_QUICK);
-  runtime_unlock();
   definition->type = class->type;
   return 0;
 }
