@@ -94,9 +94,9 @@ def normalize(
 
 
 @lowers("MeanVarianceNormalization")
-def standardize(g: Builder, x: Value, *, axes: list[int]) -> Value:
+def standardize(g: Builder, x: Value, *, axes: list[int], epsilon: float = 1e-9) -> Value:
     _, centred, variance = _moments(g, x, axes)
-    return g.op("Div", centred, g.op("Add", g.op("Sqrt", variance), 1e-9))
+    return g.op("Div", centred, g.op("Add", g.op("Sqrt", variance), epsilon))
 
 
 @lowers("GroupNormalization")
