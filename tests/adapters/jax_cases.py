@@ -5,6 +5,7 @@ import pickle
 from functools import partial
 
 import jax
+import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from pyruntime.adapters import to_jax
 ROW = np.array([1, 2, 3], "float32")
 # What a failed call raises depends on whether JAX has run the computation before.
 FAILURE = jax.errors.JaxRuntimeError, ValueError
+enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64  # as in JAX 0.6
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +36,7 @@ def test_the_example_matches_numpy_along_any_axis(by_dtype, x, eps, axis):
             function = jax.vmap(function)
         return function(jnp.moveaxis(x, axis % x.ndim, -1))
 
-    with jax.enable_x64(True):
+    with enable_x64(True):
         assert_close(jax.jit(normalize)(x), rms(np.moveaxis(x, axis % x.ndim, -1), eps))
 
 

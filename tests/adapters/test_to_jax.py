@@ -27,6 +27,7 @@ RESULTS = "XlaValues", "Rets struct_size extension_start size types rets"
 # The other constants are dtypes.
 CONSTANTS = {
     "MAJOR": ["API_MAJOR"],
+    "FIRST_MINOR": [],
     "MINOR": [],  # a newer header may have a higher one
     "METADATA_EXTENSION": ["Extension_Metadata"],
     "EXECUTE": ["ExecutionStage_EXECUTE"],

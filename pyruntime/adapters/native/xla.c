@@ -172,7 +172,8 @@ static int describe_handler(const XlaApi *api, const XlaMetadataExtension *quest
     return raise_mismatch("metadata");
   }
   // XLA refuses a handler that is newer than itself. What an older one lacks shows in the sizes.
-  int minor = api->version.minor < XLA_MINOR ? api->version.minor : XLA_MINOR;
+  int minor = api ? api->version.minor : XLA_FIRST_MINOR;
+  if (minor > XLA_MINOR) minor = XLA_MINOR;
   question->metadata->version =
       (XlaVersion){XLA_SIZE_THROUGH(XlaVersion, minor), NULL, XLA_MAJOR, minor};
   question->metadata->traits = 0;
@@ -180,8 +181,8 @@ static int describe_handler(const XlaApi *api, const XlaMetadataExtension *quest
 }
 
 static int serve(const XlaFrame *frame) {
-  const XlaVersion *version = &frame->api->version;
-  if (version->major != XLA_MAJOR) {
+  const XlaVersion *version = frame->api ? &frame->api->version : NULL;
+  if (version && version->major != XLA_MAJOR) {
     return anyrt_raise("RuntimeError", "expected version %d of XLA's FFI, got %d.%d; upgrade anyrt",
                        XLA_MAJOR, version->major, version->minor);
   }
@@ -199,6 +200,10 @@ static int serve(const XlaFrame *frame) {
 // Returns XLA's error, or NULL.
 static void *handle(const XlaFrame *frame) {
   if (serve(frame) == 0) return NULL;
+  if (!frame->api) {  // its question is left unanswered, so XLA refuses the handler
+    anyrt_release(anyrt_error_fetch());
+    return NULL;
+  }
   char *message;
   if (asprintf(&message, "%s: %s", anyrt_error_kind(), anyrt_error_message()) < 0) message = NULL;
   XlaErrorRequest request = {XLA_SIZE_THROUGH(XlaErrorRequest, code), NULL,

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { XLA_MAJOR = 0, XLA_MINOR = 3 };
+enum { XLA_MAJOR = 0, XLA_FIRST_MINOR = 1, XLA_MINOR = 3 };
 enum { XLA_METADATA_EXTENSION = 1 };
 enum { XLA_EXECUTE = 3 };
 enum { XLA_BUFFER = 1 };
@@ -121,7 +121,7 @@ typedef struct XlaAttributes {
 typedef struct XlaFrame {
   size_t size;
   XlaExtension *extensions;
-  const XlaApi *api;
+  const XlaApi *api;  // NULL in a question from XLA_FIRST_MINOR (JAX 0.6)
   void *context;
   int stage;
   XlaValues arguments, results;
