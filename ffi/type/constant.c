@@ -106,7 +106,8 @@ static bool compute(Reader *reader, char sign, Number *left, Number right) {
     case '-': return store(reader, a - b, left);
     case '*': return store(reader, a * integer_wrap(b, left->bits, false), left);
     case '/': return store(reader, a / b, left);
-    case '%': return store(reader, a % b, left);
+    case '%':  // undefined in C if the quotient overflows
+      return store(reader, a / b, left) && store(reader, a % b, left);
     case '&': return store(reader, a & b, left);
     case '^': return store(reader, a ^ b, left);
     default: return store(reader, a | b, left);

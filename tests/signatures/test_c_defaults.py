@@ -131,6 +131,7 @@ def load(declaration):
         ("Int", "1 < 2", "the end of a constant"),
         ("Int", "'ab'", "a character constant of one byte"),
         ("Int", "INT_MAX + 1", "arithmetic that does not overflow"),
+        ("Int", "INT_MIN % -1", "arithmetic that does not overflow"),
         ("Int", "1.5", "a default of that type"),
         ("Float", "information", "a constant made of literals"),
         ("String", 'L"wide"', "a constant made of literals"),
