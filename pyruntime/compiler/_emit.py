@@ -56,7 +56,7 @@ class Emitter:
 
     def _operand(self, item: Any) -> bc.Operand:
         if isinstance(item, Value) and item.array is not None:
-            array = np.array(item.array, order="C", copy=None)
+            array = np.asarray(item.array, order="C")
             key = array.dtype.name, array.shape, hashlib.sha256(array.reshape(-1).data).digest()
             return self._constant(key, Tensor(array))
         if isinstance(item, Value):

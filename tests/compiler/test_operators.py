@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from onnx import TensorProto
-from support.onnx_graphs import Graph, layouts
+from support.onnx_graphs import IS_OLD_ONNX_RUNTIME, Graph, layouts
 
 SPECIAL = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 1e-38, 3e38, -3e38, 88.7, 89, -104])
 
@@ -118,6 +118,8 @@ def test_a_long_sum_keeps_its_digits(compiled):
 
 @pytest.mark.parametrize("dtype", ["float32", "int64", "uint8"])
 def test_rearranging(compiled, normal, random, dtype):
+    if dtype == "uint8" and IS_OLD_ONNX_RUNTIME:
+        pytest.skip("this ONNX Runtime does not fill an output that is the input itself")
     g = Graph()
     x = g.input(dtype)
     outputs = [g.Transpose(x, perm=order) for order in itertools.permutations(range(3))]
@@ -145,6 +147,8 @@ def test_rearranging(compiled, normal, random, dtype):
 
 @pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
 def test_pads_wider_than_the_axis(compiled, mode):
+    if mode == "reflect" and np.__version__ < "2":
+        pytest.skip("NumPy 1 loses the period of a pad that is wider than the axis")
     g = Graph()
     model = compiled(g, g.Pad(g.input("int64"), g.input("int64"), mode=mode))
     for extent, before, after in itertools.product(range(1, 5), (0, 1, 9), (0, 2, 10)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.onnx_graphs import Graph, layouts
+from support.onnx_graphs import IS_OLD_ONNX_RUNTIME, Graph, layouts
 
 import pyruntime as rt
 
@@ -119,6 +119,8 @@ def test_transposed_convolutions(compiled, normal, random, rank):
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_pools(compiled, normal, random, rank):
+    if rank > 1 and IS_OLD_ONNX_RUNTIME:
+        pytest.skip("this ONNX Runtime miscounts the padding of auto_pad in an average")
     g = Graph(opset=19)
     x = g.input()
     outputs = [g.GlobalAveragePool(x), g.GlobalMaxPool(x)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import plugin
+from support import assert_strictly_close, plugin
 from support.llm import on_tvm
 from support.llm_driver import builtin, call_all
 
@@ -44,7 +44,7 @@ def test_each_gives_what_tvm_gives():
     (expected,) = on_tvm(("call_all", calls))
     for (name, *_), ours, theirs in zip(calls, call_all(rt, calls), expected, strict=True):
         if name == "apply_softmax_with_temperature":  # TVM sums in another order
-            np.testing.assert_allclose(ours, theirs, 2e-6, 1e-38, strict=True)
+            assert_strictly_close(ours, theirs, 2e-6, 1e-38)
         else:
             np.testing.assert_array_equal(ours, theirs, name, strict=True)
     assert len({token for token in expected if isinstance(token, int)}) > 200

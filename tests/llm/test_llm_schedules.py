@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from chat.building import build
+from support import assert_strictly_close
 from support.llm import on_tvm
 from support.llm_driver import LOCAL_WINDOW, PAGE, VOCABULARY, Model, play
 
@@ -138,7 +139,7 @@ def assert_same(ours, theirs, where):
             assert_same(mine, other, where)
     elif isinstance(theirs, np.ndarray):
         assert np.isfinite(theirs).all()
-        np.testing.assert_allclose(ours, theirs, 0, 2e-4, err_msg=where, strict=True)
+        assert_strictly_close(ours, theirs, 0, 2e-4, where)
     else:
         assert ours == theirs, where
 

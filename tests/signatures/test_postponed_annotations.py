@@ -103,7 +103,8 @@ def test_an_object_whose_module_is_gone_keeps_its_annotations(register, monkeypa
 
 
 def test_a_class_of_a_module_that_was_imported_afresh_counts(register, monkeypatch):
-    monkeypatch.delitem(sys.modules, "pathlib")
+    for module in [name for name in sys.modules if name.partition(".")[0] == "pathlib"]:
+        monkeypatch.delitem(sys.modules, module)
     afresh = importlib.import_module("pathlib")
 
     def name(path: afresh.Path):

@@ -78,6 +78,13 @@ def compile_host(source, out, *flags):
     return out
 
 
+def assert_strictly_close(ours, theirs, rtol, atol, where=""):
+    """assert_allclose with `strict`, which NumPy 1 lacks."""
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), where
+    np.testing.assert_allclose(ours, theirs, rtol, atol, err_msg=where)
+
+
 def aligned(array, offset=0):
     """A copy whose address is `offset` bytes past a multiple of 64."""
     array = np.asarray(array)

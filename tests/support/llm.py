@@ -14,7 +14,9 @@ def on_tvm(*jobs):
     """Each job is the name of a function in llm_driver.py, and its arguments after the first."""
     with tempfile.TemporaryDirectory() as folder:
         given, results = Path(folder, "jobs"), Path(folder, "results")
-        given.write_bytes(pickle.dumps(jobs))
+        # The driver may run on another Python, which pickles paths under other names.
+        plain = [[str(item) if isinstance(item, Path) else item for item in job] for job in jobs]
+        given.write_bytes(pickle.dumps(plain))
         script = Path(__file__).with_name("llm_driver.py")
         settings = {"PYTHONPATH": ROOT / "examples", "LD_PRELOAD": ""}
         run(models.PYTHON, script, given, results, env=settings, timeout=900)

@@ -9,6 +9,10 @@ from onnx import helper, numpy_helper
 
 import pyruntime as rt
 from pyruntime.compiler import compile_onnx
+from support import assert_strictly_close
+
+# The last release for Python 3.10. Its own results are wrong in a few cases.
+IS_OLD_ONNX_RUNTIME = onnxruntime.__version__.startswith("1.23.")
 
 
 class Graph:
@@ -83,7 +87,7 @@ class Compiled:
                 np.testing.assert_array_equal(ours, theirs, err_msg=node, strict=True)
                 continue
             allowed = tolerance * np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-30)
-            np.testing.assert_allclose(ours, theirs, 0, allowed, err_msg=node, strict=True)
+            assert_strictly_close(ours, theirs, 0, allowed, node)
 
 
 def layouts(array, random):

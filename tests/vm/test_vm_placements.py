@@ -179,6 +179,8 @@ def test_a_constant_is_never_overwritten(vm, write):
 
 @pytest.mark.parametrize("view", [np.asarray, np.from_dlpack, rt.Tensor.numpy])
 def test_a_state_holds_no_earlier_state(vm, view):
+    if view is np.from_dlpack and np.__version__ < "2":
+        pytest.skip("NumPy 1 cannot write to an array from DLPack")
     state = view(vm.inner_row(np.zeros((1, 16), np.float32)[0]))
     before = live_blocks()
     for _ in range(1000):
