@@ -19,7 +19,7 @@ from pyruntime.adapters import to_jax
 ROW = np.array([1, 2, 3], "float32")
 # What a failed call raises depends on whether JAX has run the computation before.
 FAILURE = jax.errors.JaxRuntimeError, ValueError
-enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64  # as in JAX 0.6
+enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # as in JAX 0.6
 
 
 @pytest.fixture(scope="module")
