@@ -179,7 +179,8 @@ def seeds(target):
         )
         return [library.read_bytes() for library in libraries]
     if target == "blob":
-        return [_blob((b"relax.VMExecutable", code), (b"cuda", b"ptx")) for code in programs()]
+        others = (b"cuda", b"ptx"), (b"const_loader", b"")
+        return [_blob((b"relax.VMExecutable", code), *others) for code in programs()]
     if target == "executable":
         loops = bc.Goto(0), bc.If(r(0), 0)
         endless = [Assembler().function("main", [], loop, bc.Goto(-1)).code for loop in loops]
