@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/code_owner.h"
 #include "value/value.h"
 
 int class_add_member(Class *class, Member member) {
@@ -115,7 +116,10 @@ int anyrt_object_set(void *object, const char *name, const AnyrtAny *value) {
 }
 
 int anyrt_class_get(const char *key, const char *name, AnyrtFunction **out) {
-  const Class *class = class_find(span_of(key));
+  // The caller may be a thread that a plugin's set-up has started, while its classes are hidden.
+  AnyrtObject *caller = code_owner_of((uintptr_t)__builtin_return_address(0));
+  const Class *class = class_find_for(span_of(key), caller);
+  anyrt_release(caller);
   AnyrtObject *plugin = class ? class_hold_plugin(class) : NULL;
   if (!class || (class->code_owner && !plugin)) {
     return anyrt_raise("KeyError", "no loaded plugin defines the class '%s'", key);

@@ -80,12 +80,15 @@ Class *class_at(int32_t type) {
   return page ? __atomic_load_n(&page[type % PAGE_SIZE], __ATOMIC_ACQUIRE) : NULL;
 }
 
-Class *class_find(AnyrtSpan key) {
+Class *class_find(AnyrtSpan key) { return class_find_for(key, NULL); }
+
+Class *class_find_for(AnyrtSpan key, const AnyrtObject *asker) {
   size_t bucket = hash_bytes(key.data, key.size) % BUCKET_COUNT;
   Class *found = NULL;
   runtime_lock();
   for (Class *class = LIST_FIRST(&by_key[bucket]); class; class = LIST_NEXT(class, with_key)) {
-    if (class->opener && class->opener != &this_thread) continue;
+    bool is_own = asker && class->code_owner == asker;
+    if (class->opener && class->opener != &this_thread && !is_own) continue;
     if (span_equal(class->key, key) && (!found || class->load > found->load)) found = class;
   }
   runtime_unlock();

@@ -41,6 +41,9 @@ Class *class_at(int32_t type);
 // The newest class with this key that is neither retired nor hidden, or NULL.
 Class *class_find(AnyrtSpan key);
 
+// Likewise, but the plugin `asker`, which may be NULL, finds its own classes on any thread.
+Class *class_find_for(AnyrtSpan key, const AnyrtObject *asker);
+
 // Adds a class, and keeps the next `child_slots` indices for its descendants. Returns NULL with an
 // error raised. If it is `hidden`, only this thread finds it until its load is revealed.
 Class *class_new(AnyrtSpan key, Class *parent, int32_t child_slots, uint64_t load, bool hidden);

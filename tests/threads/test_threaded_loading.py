@@ -179,3 +179,39 @@ def test_a_version_that_is_loading_is_hidden_from_other_threads(fails, register,
         assert together(version) == [1 if fails else 2]
     finally:
         rt.unload(current)
+
+
+def test_a_thread_of_the_set_up_finds_the_classes_of_its_own_version(tmp_path):
+    source = """
+        #include <anyrt/plugin.h>
+        #include <pthread.h>
+        typedef struct { AnyrtObject object; } Box;
+        ANYRT_CLASS(Box, NULL);
+        ANYRT_STATIC_METHOD(Box, Int, version) { *result = VERSION; return 0; }
+        static AnyrtAny found;
+        static void *look(void *unused) {
+          AnyrtFunction *version;
+          if (anyrt_class_get("own_classes.Box", "version", &version) != 0) return unused;
+          anyrt_function_call(version, NULL, 0, &found);
+          anyrt_release(version);
+          return unused;
+        }
+        ANYRT_SETUP() {
+          pthread_t thread;
+          pthread_create(&thread, NULL, look, NULL);
+          return pthread_join(thread, NULL);
+        }
+        ANYRT_FUNCTION(Any, seen) { *result = found; return 0; }
+        ANYRT_PLUGIN(own_classes, seen);
+    """
+    first, second = (
+        shutil.copy(rt.build(f"#define VERSION {version}\n{source}"), tmp_path / f"{version}.so")
+        for version in (1, 2)
+    )
+    current = rt.load(first)
+    try:
+        assert current.seen() == 1
+        current = rt.reload(current, second)
+        assert current.seen() == 2
+    finally:
+        rt.unload(current)

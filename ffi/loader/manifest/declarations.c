@@ -248,9 +248,11 @@ static int open_class(AnyrtModule *module, Declaration *declaration) {
   free(key);
   if (!class) return -1;
   declaration->class = class;
+  runtime_lock();  // class_find_for reads the code owner of a hidden class
   class->definition = definition;
   class->code_owner = &module->object;
   class->quick = !definition->destroy || (declaration->flags & ANYRT_QUICK);
+  runtime_unlock();
   definition->type = class->type;
   return 0;
 }
