@@ -25,7 +25,7 @@ settings.load_profile("seeded")
 # processes of `make test` lets a failure repeat.
 FIRST_HALF = (
     *("adapters", "applications", "building", "calls", "cli", "compiler"),
-    *("devices", "faults", "loading", "modules"),
+    *("faults", "loading", "modules"),
 )
 
 

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from onnx import TensorProto
+from support import NUMPY_1
 from support.onnx_graphs import IS_OLD_ONNX_RUNTIME, Graph, layouts
 
 SPECIAL = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 1e-38, 3e38, -3e38, 88.7, 89, -104])
@@ -147,7 +148,7 @@ def test_rearranging(compiled, normal, random, dtype):
 
 @pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
 def test_pads_wider_than_the_axis(compiled, mode):
-    if mode == "reflect" and np.__version__ < "2":
+    if mode == "reflect" and NUMPY_1:
         pytest.skip("NumPy 1 loses the period of a pad that is wider than the axis")
     g = Graph()
     model = compiled(g, g.Pad(g.input("int64"), g.input("int64"), mode=mode))

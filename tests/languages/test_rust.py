@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import aligned, forwarder
+from support import NUMPY_1, aligned, forwarder
 from support.rust import TOOLCHAINS, build_rust
 
 import pyruntime as rt
@@ -194,7 +194,7 @@ def test_a_tensor_result_is_the_vector_itself(sampler):
     x = np.from_dlpack(tensor)
     del tensor
     assert (x.ctypes.data, x.dtype, x.tolist()) == (start, "uint16", [[0, 1, 2], [3, 4, 5]])
-    assert x.flags.writeable or np.__version__ < "2"  # whose arrays from DLPack are read-only
+    assert x.flags.writeable or NUMPY_1  # whose arrays from DLPack are read-only
     assert np.from_dlpack(sampler.count_up([4, 0], 0)[0]).shape == (4, 0)
     assert np.from_dlpack(sampler.count_up([], 1)[0]).shape == ()
     assert np.from_dlpack(sampler.signs(np.array([-1, 1]))).tolist() == [True, False]

@@ -21,6 +21,8 @@ TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
 # `make test-sanitize` runs the suite with a sanitizer's runtime preloaded.
 SANITIZED = "san.so" in os.environ.get("LD_PRELOAD", "")
+# `make test-python3.10` runs it with the oldest supported NumPy.
+NUMPY_1 = np.__version__.startswith("1.")
 
 
 def slow(value):

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
+from support import NUMPY_1
 
 import pyruntime as rt
 
@@ -55,7 +56,7 @@ def test_nonzero_follows_numpy(demo, x, data):
     same(call(demo, data, nonzero, x), np.stack(np.atleast_1d(x).nonzero()))
 
 
-@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 differs in NaNs and the inverse's shape")
+@pytest.mark.skipif(NUMPY_1, reason="NumPy 1 differs in NaNs and the inverse's shape")
 @pytest.mark.parametrize("ordered", [True, False])
 @pytest.mark.parametrize("along_axis", [False, True])
 @given(data=st.data(), wanted=st.tuples(*[st.booleans()] * 3))

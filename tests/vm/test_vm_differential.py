@@ -7,7 +7,7 @@ from pathlib import Path
 import models
 import numpy as np
 import pytest
-from support import ROOT, vm_programs
+from support import NUMPY_1, ROOT, vm_programs
 from support.vm_programs import (
     BEYOND,
     CALLBACKS,
@@ -100,7 +100,7 @@ def compare(exported, name, mode, capfd):
 def test_a_program_behaves_as_on_tvm(exported, name, mode, capfd):
     if is_beyond(exported[0], name, mode):
         pytest.skip("this version of TVM has no such program")
-    if name == "callbacks" and np.__version__ < "2":
+    if name == "callbacks" and NUMPY_1:
         pytest.skip("NumPy 1 cannot write to an array from DLPack, as one of them does")
     compare(exported, name, mode, capfd)
 

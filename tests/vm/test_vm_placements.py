@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import Assembler, aligned, live_blocks, r, ret
+from support import NUMPY_1, Assembler, aligned, live_blocks, r, ret
 from support.placement_programs import MODES, PROGRAM_COUNT, library, simulate
 
 import pyruntime as rt
@@ -179,7 +179,7 @@ def test_a_constant_is_never_overwritten(vm, write):
 
 @pytest.mark.parametrize("view", [np.asarray, np.from_dlpack, rt.Tensor.numpy])
 def test_a_state_holds_no_earlier_state(vm, view):
-    if view is np.from_dlpack and np.__version__ < "2":
+    if view is np.from_dlpack and NUMPY_1:
         pytest.skip("NumPy 1 cannot write to an array from DLPack")
     state = view(vm.inner_row(np.zeros((1, 16), np.float32)[0]))
     before = live_blocks()
