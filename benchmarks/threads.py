@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import multiprocessing
 import sys
 import tempfile
 import threading
@@ -30,35 +31,40 @@ ROWS = {
     "`m.counter()`, which returns an object": "m.counter()",
 }
 WORK = """
-def work(start):
+def work(start, spans):
     c, s, x = m.counter(), "a short string", np.ones(16, np.float32)
     d, f = {{f"key{{i}}": i for i in range(8)}}, lambda value: value
     start.wait()
+    began = perf_counter()
     for _ in range({calls}):
         {code}
+    spans.put((began, perf_counter()))
 """
+FORK = multiprocessing.get_context("fork")
 
 
-def seconds_a_call(work: object, thread_count: int) -> float:
-    """The time that the threads take, divided by the calls of them all."""
-    marks = []
-    start = threading.Barrier(thread_count, lambda: marks.append(time.perf_counter()))
-    threads = [threading.Thread(target=work, args=(start,)) for _ in range(thread_count)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    return (time.perf_counter() - marks[0]) / (CALLS * thread_count)
+def seconds_a_call(work: object, kind: type, count: int) -> float:
+    """The time that `count` threads or processes take, divided by the calls of them all."""
+    start, spans = FORK.Barrier(count), FORK.SimpleQueue()
+    workers = [kind(target=work, args=(start, spans)) for _ in range(count)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    beginnings, ends = zip(*(spans.get() for _ in workers), strict=True)
+    return (max(ends) - min(beginnings)) / (CALLS * count)
 
 
 def measure(module: object, code: str) -> list[object]:
-    names = {"m": module, "np": np}
+    """Processes share nothing, so their gain is the most that the machine gives to threads."""
+    names = {"m": module, "np": np, "perf_counter": time.perf_counter}
     exec(WORK.format(calls=CALLS, code=code), names)
-    one, two = [], []
+    one, threads, processes = [], [], []
     for _ in range(ROUNDS):
-        one.append(seconds_a_call(names["work"], 1))
-        two.append(seconds_a_call(names["work"], 2))
-    return [f"{median(one) * 1e9:,.0f}", Ratio.of(one, two)]
+        one.append(seconds_a_call(names["work"], threading.Thread, 1))
+        threads.append(seconds_a_call(names["work"], threading.Thread, 2))
+        processes.append(seconds_a_call(names["work"], FORK.Process, 2))
+    return [f"{median(one) * 1e9:,.0f}", Ratio.of(one, threads), Ratio.of(one, processes)]
 
 
 def main() -> None:
@@ -69,7 +75,8 @@ def main() -> None:
         imported = importlib.import_module("written_anyrt")
     loaded = rt.load(library)
     rows = [[row, *measure(imported, code), *measure(loaded, code)] for row, code in ROWS.items()]
-    header = ["Call", "import, ns", "two threads / one", "rt.load, ns", "two threads / one"]
+    gains = ["two threads", "two processes"]
+    header = ["Call", "import, ns", *gains, "rt.load, ns", *gains]
     gil = "with" if getattr(sys, "_is_gil_enabled", lambda: True)() else "without"
     print_table(f"Two threads, on Python {sys.version.split()[0]} {gil} the GIL", header, rows)
 
