@@ -47,6 +47,12 @@ def test_the_installed_library_is_under_400_kb(prefix):
     assert library.stat().st_size < 400_000
 
 
+def test_the_installed_library_needs_only_the_c_library(prefix):
+    (library,) = prefix.glob("lib*/libanyrt.so")
+    names = {name for name in needed(library) if name.startswith("lib")}
+    assert {"libc"} <= names <= {"libc", "libm", "libdl", "libpthread"}  # all are parts of glibc
+
+
 def test_the_example_has_at_most_30_lines():
     assert len((EXAMPLE / "main.c").read_text().splitlines()) <= 30
 
