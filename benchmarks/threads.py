@@ -43,6 +43,12 @@ def work(start, spans):
 FORK = multiprocessing.get_context("fork")
 
 
+def take_span(spans: multiprocessing.SimpleQueue[tuple[float, float]]) -> tuple[float, float]:
+    if spans.empty():
+        sys.exit("a worker failed, with the error above")
+    return spans.get()
+
+
 def seconds_a_call(work: object, kind: type, count: int) -> float:
     """The time that `count` threads or processes take, divided by the calls of them all."""
     start, spans = FORK.Barrier(count), FORK.SimpleQueue()
@@ -51,7 +57,7 @@ def seconds_a_call(work: object, kind: type, count: int) -> float:
         worker.start()
     for worker in workers:
         worker.join()
-    beginnings, ends = zip(*(spans.get() for _ in workers), strict=True)
+    beginnings, ends = zip(*(take_span(spans) for _ in workers), strict=True)
     return (max(ends) - min(beginnings)) / (CALLS * count)
 
 
